@@ -1,0 +1,3 @@
+//! The data model of wavelift, and the target tables.
+
+pub mod target;
