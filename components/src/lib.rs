@@ -1,3 +1,33 @@
 //! The data model of wavelift, and the target tables.
+//!
+//! One bevy [`World`](bevy_ecs::world::World) holds one machine function:
+//!
+//! ```text
+//! Layout ─▶ Block ─▶ Regions ─▶ Region ─▶ Body ─▶ Instruction ─▶ Operands ─▶ Operand
+//! Registers ─▶ VirtualRegister                    LiveRange
+//! ```
+//!
+//! Program order is stored in [`Layout`], [`Regions`] and [`Body`]; it never follows from query
+//! order. [`ReadFunction`] walks the model. This crate knows no pass and no MIR syntax: what the
+//! engine does not interpret is held as a [`Span`] of [`Text`].
 
+mod block;
+mod diagnostic;
+mod function;
+mod instruction;
+mod memory;
+mod operand;
+mod read;
+mod register;
 pub mod target;
+mod text;
+
+pub use block::*;
+pub use diagnostic::*;
+pub use function::*;
+pub use instruction::*;
+pub use memory::*;
+pub use operand::*;
+pub use read::*;
+pub use register::*;
+pub use text::*;

@@ -1,1 +1,8 @@
-//! The analyses and passes of wavelift.
+//! The analyses and passes of wavelift, as bevy systems over the world of one function.
+//!
+//! This crate does no I/O and starts no threads.
+
+pub mod checkpoint;
+pub mod edit;
+pub mod flow;
+pub mod lists;

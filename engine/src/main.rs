@@ -1,0 +1,3 @@
+//! The `wavelift` command.
+
+fn main() {}

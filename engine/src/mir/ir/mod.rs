@@ -1,0 +1,150 @@
+//! The little that is needed from a module's IR: each function's attributes, where its pointers come
+//! from, and alias metadata.
+//!
+//! The IR is scanned, not parsed: one pass notes where things are defined, and they are read on demand.
+//! Whatever is not understood counts as unknown, which only costs freedom to reorder.
+
+mod metadata;
+mod pointers;
+mod syntax;
+
+use ahash::AHashMap;
+use wavelift_components::Span;
+use wavelift_components::target::CallingConvention;
+
+use super::error::Fault;
+use super::stream::{lines, span_of};
+pub(super) use pointers::{Address, PointerResolver};
+use syntax::{closing_bracket, decode_name, split_name};
+
+/// Where the things of an IR module are defined.
+#[derive(Debug, Default)]
+pub(super) struct IrModule {
+    /// From `define` to the start of whatever follows the function; `None` if there is no module.
+    functions: Option<AHashMap<String, Span>>,
+    attribute_groups: AHashMap<u32, Span>,
+    /// The text after the `=`, by the name as written.
+    globals: AHashMap<String, Span>,
+    /// The text between the braces of each tuple.
+    metadata: AHashMap<u32, Span>,
+}
+
+impl IrModule {
+    pub fn scan(source: &str, ir: Span) -> Result<Self, Fault> {
+        let mut module = Self::default();
+        let mut functions = AHashMap::new();
+        let mut open: Option<(String, usize)> = None;
+        for (start, line) in lines(source, ir) {
+            let line = line.trim_ascii_start();
+            let is_definition = line.starts_with("define ");
+            if is_definition || module.scan_line(source, line)? {
+                functions.extend(open.take().map(|(name, first)| (name, Span::new(first, start))));
+            }
+            if is_definition {
+                let name = source[start..ir.end as usize].split_once('@').map(|(_, rest)| split_name(rest).0);
+                open = name.map(|name| (decode_name(name), start));
+            }
+        }
+        functions.extend(open.map(|(name, first)| (name, Span::new(first, ir.end as usize))));
+        module.functions = (!ir.is_empty()).then_some(functions);
+        Ok(module)
+    }
+
+    /// Notes what a line defines, and returns whether the line can only stand outside a function.
+    fn scan_line(&mut self, source: &str, line: &str) -> Result<bool, Fault> {
+        let definition = |text| str::split_once(text, '=').map(|(name, value)| (name.trim(), value.trim()));
+        match line.as_bytes().first() {
+            Some(b'!') => {
+                if let Some((number, value)) = definition(&line[1..])
+                    && let Some(fields) = value.trim_start_matches("distinct ").strip_prefix("!{")
+                    && let (Ok(number), Some((fields, _))) = (number.parse(), fields.rsplit_once('}'))
+                {
+                    self.metadata.insert(number, span_of(source, fields));
+                }
+            }
+            Some(b'@') => {
+                let (name, rest) = split_name(&line[1..]);
+                self.globals.insert(name.to_owned(), span_of(source, rest));
+            }
+            Some(b'a') if line.starts_with("attributes #") => {
+                if let Some((number, group)) = definition(&line["attributes #".len()..]) {
+                    self.attribute_groups
+                        .extend(number.parse().map(|number| (number, span_of(source, group))));
+                }
+            }
+            Some(b't') if line.starts_with("target triple") => {
+                let triple = definition(line).map_or(line, |(_, triple)| triple.trim_matches('"'));
+                if !triple.is_empty() && !triple.starts_with("amdgcn") {
+                    return Err(Fault::new(
+                        span_of(source, triple),
+                        format!("the MIR is for `{triple}`, not for amdgcn"),
+                    ));
+                }
+            }
+            _ => return Ok(line.starts_with("declare ")),
+        }
+        Ok(true)
+    }
+
+    /// The IR of the machine function `name`. Without a module, every function is a plain one.
+    pub fn function<'a>(&self, source: &'a str, name: &str, position: Span) -> Result<IrFunction<'a>, Fault> {
+        let mut function =
+            IrFunction { source, head: "", parameters: "", attributes: Vec::new(), body: Span::EMPTY };
+        let Some(functions) = &self.functions else { return Ok(function) };
+        let missing = || Fault::new(position, format!("the IR module does not define the function `{name}`"));
+        let span = *functions.get(name).ok_or_else(missing)?;
+        let (head, rest) = source[span.range()].split_once('@').ok_or_else(missing)?;
+        let rest = split_name(rest).1.trim_start();
+        let (parameters, rest) = rest.split_at(closing_bracket(rest).ok_or_else(missing)?);
+        let (inline, body) = rest.split_once('{').ok_or_else(missing)?;
+        let numbers = inline.split_whitespace().filter_map(|word| word.strip_prefix('#')?.parse().ok());
+        let groups = numbers.filter_map(|number: u32| self.attribute_groups.get(&number));
+        function.attributes = groups.map(|group| &source[group.range()]).chain([inline]).collect();
+        Ok(IrFunction { head, parameters: &parameters[1..], body: span_of(source, body), ..function })
+    }
+}
+
+/// One function of the IR.
+pub(super) struct IrFunction<'a> {
+    source: &'a str,
+    /// What stands before the name.
+    head: &'a str,
+    parameters: &'a str,
+    attributes: Vec<&'a str>,
+    body: Span,
+}
+
+impl<'a> IrFunction<'a> {
+    pub fn calling_convention(&self) -> CallingConvention {
+        self.head.split_whitespace().find_map(CallingConvention::from_ir_keyword).unwrap_or_default()
+    }
+
+    /// Whether the function has an attribute without a value.
+    pub fn has_keyword(&self, keyword: &str) -> bool {
+        self.attributes.iter().any(|group| group.split([' ', '{', '}', '\n']).any(|word| word == keyword))
+    }
+
+    /// The value of `"name"="value"`, and where it stands.
+    pub fn attribute(&self, name: &str) -> Option<(&'a str, Span)> {
+        let key = format!("\"{name}\"");
+        self.attributes.iter().find_map(|group| {
+            let value =
+                group.split_once(&key)?.1.trim_start().strip_prefix('=')?.trim_start().strip_prefix('"')?;
+            let value = value.split_once('"')?.0;
+            Some((value, span_of(self.source, value)))
+        })
+    }
+
+    /// The value of an attribute that holds one or two numbers.
+    pub fn numbers(&self, name: &str) -> Result<Option<(u32, Option<u32>)>, Fault> {
+        let Some((value, position)) = self.attribute(name) else { return Ok(None) };
+        let parse = |text: &str| {
+            text.trim()
+                .parse()
+                .map_err(|_| Fault::new(position, format!("\"{name}\" must be one or two numbers")))
+        };
+        let mut parts = value.split(',');
+        let first = parse(parts.next().unwrap_or_default())?;
+        Ok(Some((first, parts.find(|part| !part.trim().is_empty()).map(parse).transpose()?)))
+    }
+}

@@ -1,0 +1,77 @@
+//! Names and brackets in IR text.
+
+/// Splits a name, quoted or bare, off the text that follows its sigil.
+pub(super) fn split_name(text: &str) -> (&str, &str) {
+    let length = match text.strip_prefix('"') {
+        Some(inside) => inside.find('"').map_or(text.len(), |quote| quote + 2),
+        None => {
+            text.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || b"-$._".contains(byte)).count()
+        }
+    };
+    text.split_at(length)
+}
+
+/// The string that a name stands for: inside quotes, `\41` is a byte in hexadecimal.
+pub(super) fn decode_name(name: &str) -> String {
+    let mut bytes = Vec::with_capacity(name.len());
+    let mut rest = name.trim_matches('"').as_bytes();
+    while let [first, after @ ..] = rest {
+        let escaped =
+            after.get(..2).and_then(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 16).ok());
+        let (byte, length) = match (first, escaped) {
+            (b'\\', Some(byte)) => (byte, 3),
+            (b'\\', None) if after.first() == Some(&b'\\') => (b'\\', 2),
+            _ => (*first, 1),
+        };
+        bytes.push(byte);
+        rest = &rest[length..];
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// The bytes of `text` that are outside quotes, each with its offset and the depth of brackets after it.
+fn depths(text: &str) -> impl Iterator<Item = (usize, u8, i32)> {
+    let (mut depth, mut is_quoted) = (0, false);
+    text.bytes().enumerate().filter_map(move |(offset, byte)| {
+        match byte {
+            b'"' => is_quoted = !is_quoted,
+            b'(' | b'[' | b'{' | b'<' if !is_quoted => depth += 1,
+            b')' | b']' | b'}' | b'>' if !is_quoted => depth -= 1,
+            _ => {}
+        }
+        (!is_quoted).then_some((offset, byte, depth))
+    })
+}
+
+/// The offset of the parenthesis that closes the one which `text` starts with.
+pub(super) fn closing_bracket(text: &str) -> Option<usize> {
+    text.starts_with('(').then(|| depths(text).find(|&(_, _, depth)| depth == 0))?.map(|(offset, ..)| offset)
+}
+
+/// The comma-separated items of `text`, up to the end of the list that it is in.
+pub(super) fn items(text: &str) -> impl Iterator<Item = &str> {
+    let mut rest = Some(text);
+    std::iter::from_fn(move || {
+        let text = rest.take()?;
+        let end =
+            depths(text).find(|&(_, byte, depth)| depth < 0 || depth == 0 && matches!(byte, b',' | b';'));
+        rest = end.filter(|&(_, byte, _)| byte == b',').map(|(comma, ..)| &text[comma + 1..]);
+        Some(text[..end.map_or(text.len(), |(offset, ..)| offset)].trim_ascii())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn items_respect_brackets_and_quotes() {
+        let found: Vec<_> = items("{ i8, i8 }, ptr addrspace(1) %\"a,b\", i32 4), more").collect();
+        assert_eq!(found, ["{ i8, i8 }", "ptr addrspace(1) %\"a,b\"", "i32 4"]);
+    }
+
+    #[test]
+    fn quoted_names_are_decoded() {
+        assert_eq!(decode_name(split_name(r#""k\C3\A4 \\x"(ptr)"#).0), "kä \\x");
+    }
+}

@@ -1,0 +1,98 @@
+//! MIR text, in and out.
+//!
+//! A [`Module`] is a YAML stream: an optional IR module, then one document for each function.
+//! [`Module::load`] reads one function into a world, and [`write_function`] writes it back. What the
+//! engine does not interpret, and every instruction that no pass touched, is copied from the source.
+
+mod error;
+mod ir;
+mod print;
+mod read;
+mod spelling;
+mod stream;
+mod write;
+
+use std::sync::Arc;
+
+use bevy_ecs::world::World;
+use wavelift_components::Span;
+
+pub use error::{Location, ReadError};
+pub use print::{print_instruction, print_register};
+pub use write::write_function;
+
+/// The largest source, in bytes.
+pub const MAX_SOURCE_BYTES: usize = 1 << 30;
+/// The most instructions in one function.
+pub const MAX_INSTRUCTIONS: usize = 4_000_000;
+/// The highest number of a virtual register or a block.
+pub const MAX_NUMBER: u32 = 1 << 30;
+
+/// The GPU for functions that name none, as llc's `-mcpu` and `-mattr` give it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ReadOptions {
+    /// For functions without `"target-cpu"`.
+    pub gpu: Option<String>,
+    /// For functions without `"target-features"`, such as `+wavefrontsize64`.
+    pub features: String,
+    /// Bytes of LDS that are allocated at launch, which MIR does not show.
+    pub dynamic_lds_bytes: u32,
+}
+
+/// A MIR file, split into functions that can be loaded independently and in parallel.
+#[derive(Debug)]
+pub struct Module {
+    source: Arc<String>,
+    ir: ir::IrModule,
+    /// The content of each function's document.
+    documents: Vec<Span>,
+}
+
+impl Module {
+    /// Splits `text` into its functions. Their bodies are read by [`Self::load`].
+    ///
+    /// A byte-order mark, CRLF line ends, tabs in the indentation and the trailer of Triton's dumps
+    /// are removed first.
+    pub fn parse(text: String) -> Result<Self, ReadError> {
+        if text.len() > MAX_SOURCE_BYTES {
+            return Err(ReadError::general(format!("the file is larger than {MAX_SOURCE_BYTES} bytes")));
+        }
+        let source = stream::normalise(text);
+        let locate = |fault: error::Fault| fault.locate(&source);
+        let stream = stream::split(&source).map_err(locate)?;
+        let ir = ir::IrModule::scan(&source, stream.ir).map_err(locate)?;
+        Ok(Self { source: Arc::new(source), ir, documents: stream.functions })
+    }
+
+    /// The text that spans refer to.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    /// How many functions there are.
+    pub fn function_count(&self) -> usize {
+        self.documents.len()
+    }
+
+    /// The text of function number `index`.
+    pub fn function_text(&self, index: usize) -> &str {
+        &self.source[self.documents[index].range()]
+    }
+
+    /// Reads function number `index` into a world that holds no function.
+    pub fn load(&self, index: usize, options: &ReadOptions, world: &mut World) -> Result<(), ReadError> {
+        read::load(self, self.documents[index], options, world).map_err(|fault| fault.locate(&self.source))
+    }
+
+    /// The whole file as a sequence of pieces, with `functions` in the place of the functions' texts.
+    pub fn splice<'a>(&'a self, functions: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+        let mut pieces = Vec::with_capacity(2 * self.documents.len() + 1);
+        let mut copied = 0;
+        for (document, function) in self.documents.iter().zip(functions) {
+            pieces.extend([&self.source[copied..document.start as usize], function]);
+            copied = document.end as usize;
+        }
+        pieces.push(&self.source[copied..]);
+        pieces
+    }
+}

@@ -1,0 +1,249 @@
+//! The few YAML keys of a function that matter. The rest is skipped by its indentation.
+
+use wavelift_components::Span;
+
+use super::registers::RegisterTable;
+use crate::mir::error::Fault;
+use crate::mir::stream::{is_content, lines, span_of};
+
+/// Where a new `occupancy` is to be written.
+#[derive(Clone, Copy, Debug, Default)]
+pub(in crate::mir) enum OccupancySlot {
+    /// Over the old value.
+    Value(Span),
+    /// As a new line of `machineFunctionInfo`.
+    Key { at: usize, indent: usize },
+    /// In a new `machineFunctionInfo`.
+    Section { at: usize, indent: usize },
+    /// Nowhere: llc then works out a default.
+    #[default]
+    None,
+}
+
+#[derive(Default)]
+pub(super) struct Keys {
+    pub name: String,
+    pub name_position: Span,
+    pub is_ssa: Option<bool>,
+    pub is_entry: Option<bool>,
+    pub has_calls: bool,
+    pub has_stack: bool,
+    pub lds_bytes: u32,
+    pub preloaded_sgprs: u32,
+    pub occupancy: Option<u32>,
+    pub occupancy_slot: OccupancySlot,
+    pub body: Span,
+    pub body_indent: usize,
+}
+
+/// A key at the top level, with everything up to the next one.
+struct Section<'a> {
+    key: &'a str,
+    /// From just after the colon.
+    value: &'a str,
+    start: usize,
+    indent: usize,
+}
+
+impl Keys {
+    pub fn read(source: &str, document: Span, registers: &mut RegisterTable) -> Result<Self, Fault> {
+        let mut keys =
+            Self { body: Span::new(document.end as usize, document.end as usize), ..Self::default() };
+        let sections = sections(source, document)?;
+        if let Some(first) = sections.first() {
+            keys.occupancy_slot = OccupancySlot::Section { at: first.start, indent: first.indent };
+        }
+        for section in &sections {
+            keys.read_section(source, section, registers)?;
+        }
+        if keys.name.is_empty() {
+            return Err(Fault::new(document, "this is no machine function: it has no `name:`"));
+        }
+        // llc always prints these two keys, the body last.
+        let has = |key| sections.iter().any(|section| section.key == key);
+        if has("exposesReturnsTwice") && !has("body") {
+            return Err(Fault::new(
+                keys.name_position,
+                "the function has no `body:`; the file may be cut off",
+            ));
+        }
+        Ok(keys)
+    }
+
+    fn read_section(
+        &mut self,
+        source: &str,
+        section: &Section,
+        registers: &mut RegisterTable,
+    ) -> Result<(), Fault> {
+        let value = || scalar(section.value.trim_ascii_start()).0;
+        match section.key {
+            "name" => {
+                self.name = unquote(section.value.trim_ascii_start());
+                self.name_position = span_of(source, value());
+            }
+            "isSSA" => self.is_ssa = Some(value() == "true"),
+            "registers" => read_registers(source, section.value, registers)?,
+            "stack" | "fixedStack" => self.has_stack |= Pairs(section.value).any(|(key, _)| key == "id"),
+            "frameInfo" => self.has_calls = Pairs(section.value).any(|pair| pair == ("hasCalls", "true")),
+            "machineFunctionInfo" => self.read_function_info(source, section)?,
+            "body" => self.read_body(source, section)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn read_function_info(&mut self, source: &str, section: &Section) -> Result<(), Fault> {
+        let (first_line, rest) = section.value.split_once('\n').unwrap_or_default();
+        self.occupancy_slot = match rest.lines().find(|line| is_content(line)) {
+            Some(line) if !is_content(first_line) && !line.contains('{') => {
+                OccupancySlot::Key { at: span_of(source, line).start as usize, indent: indentation(line) }
+            }
+            _ => OccupancySlot::None,
+        };
+        for (key, value) in Pairs(section.value) {
+            match key {
+                "isEntryFunction" => self.is_entry = Some(value == "true"),
+                "ldsSize" => self.lds_bytes = number(source, value)?,
+                "numWaveDispatchSGPRs" => self.preloaded_sgprs = number(source, value)?,
+                "occupancy" => {
+                    self.occupancy = Some(number(source, value)?);
+                    self.occupancy_slot = OccupancySlot::Value(span_of(source, value));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn read_body(&mut self, source: &str, section: &Section) -> Result<(), Fault> {
+        let (first_line, rest) = section.value.split_once('\n').unwrap_or_default();
+        if !first_line.trim_ascii_start().starts_with('|') {
+            return Err(Fault::new(span_of(source, section.key), "expected `body: |`"));
+        }
+        self.body = span_of(source, rest);
+        self.body_indent = rest.lines().find(|line| is_content(line)).map_or(section.indent + 2, indentation);
+        Ok(())
+    }
+}
+
+fn indentation(line: &str) -> usize {
+    line.bytes().take_while(|&byte| byte == b' ').count()
+}
+
+fn sections(source: &str, document: Span) -> Result<Vec<Section<'_>>, Fault> {
+    let mut sections: Vec<Section> = Vec::new();
+    let first = source[document.range()].lines().find(|line| is_content(line));
+    let indent = first.map_or(0, indentation);
+    for (start, line) in lines(source, document) {
+        let is_nested =
+            line.as_bytes().get(..=indent).is_some_and(|margin| margin.iter().all(|&byte| byte == b' '));
+        // A sequence may stand at its key's own indentation.
+        if is_nested || !is_content(line) || line.trim_ascii_start().starts_with("- ") {
+            continue;
+        }
+        let is_key = |key: &str| !key.is_empty() && key.bytes().all(is_key_byte);
+        let Some((key, value)) =
+            line.trim_ascii_start().split_once(':').filter(|(key, _)| is_key(key.trim_end()))
+        else {
+            return Err(Fault::new(
+                span_of(source, line),
+                "expected a key of a machine function, such as `name:`",
+            ));
+        };
+        if let Some(previous) = sections.last_mut() {
+            previous.value = &source[span_of(source, previous.value).start as usize..start];
+        }
+        let value = &source[span_of(source, value).start as usize..document.end as usize];
+        sections.push(Section { key: key.trim_end(), value, start, indent });
+    }
+    Ok(sections)
+}
+
+fn read_registers(source: &str, list: &str, registers: &mut RegisterTable) -> Result<(), Fault> {
+    let (mut id, mut class, mut declared) = (None, None, None);
+    let mut pairs = Pairs(list);
+    while let Some((key, value)) = pairs.next() {
+        match key {
+            "id" => id = Some(value),
+            "class" => class = Some(value),
+            "flags" if value.contains("WWM_REG") => {
+                declared.into_iter().for_each(|id| registers.mark_whole_wave(id))
+            }
+            _ => {}
+        }
+        if let (Some(id_text), Some(name)) = (id, class) {
+            let number = number(source, id_text)?;
+            registers.declare(number, span_of(source, id_text), span_of(source, name))?;
+            (id, class, declared) = (None, None, Some(number));
+            // Most of a file is this list, and nearly all its lines end alike.
+            pairs.0 =
+                pairs.0.strip_prefix(", preferred-register: '', flags: [  ] }\n  - { ").unwrap_or(pairs.0);
+        }
+    }
+    Ok(())
+}
+
+fn number(source: &str, text: &str) -> Result<u32, Fault> {
+    text.parse().map_err(|_| Fault::new(span_of(source, text), "expected a number that fits 32 bits"))
+}
+
+fn is_key_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_')
+}
+
+/// The `key: value` pairs of a stretch of YAML at any depth, in block or flow style.
+struct Pairs<'a>(&'a str);
+
+impl<'a> Iterator for Pairs<'a> {
+    type Item = (&'a str, &'a str);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            let rest =
+                &self.0[self.0.bytes().position(|byte| byte.is_ascii_alphabetic() || byte == b'#')?..];
+            if rest.starts_with('#') {
+                self.0 = rest.split_once('\n')?.1;
+                continue;
+            }
+            let (key, rest) = rest.split_at(rest.bytes().take_while(|&byte| is_key_byte(byte)).count());
+            self.0 = rest;
+            if let Some(rest) = skip_spaces(rest).strip_prefix(':') {
+                let (value, rest) = scalar(skip_spaces(rest));
+                self.0 = rest;
+                return Some((key, value));
+            }
+        }
+    }
+}
+
+fn skip_spaces(text: &str) -> &str {
+    &text[text.bytes().take_while(|&byte| byte == b' ' || byte == b'\t').count()..]
+}
+
+/// Splits off a scalar or a flat list, without its quotes or brackets. A mapping yields nothing.
+fn scalar(text: &str) -> (&str, &str) {
+    match text.as_bytes().first() {
+        Some(b'\'') => text[1..].split_once('\'').unwrap_or((text, "")),
+        Some(b'"') => text[1..].split_once('"').unwrap_or((text, "")),
+        Some(b'[') => text[1..].split_once(']').unwrap_or((text, "")),
+        _ => text.split_at(
+            text.bytes().take_while(|&byte| byte > b' ' && !matches!(byte, b',' | b'{' | b'}')).count(),
+        ),
+    }
+}
+
+/// The string that the scalar at the start of `text` stands for.
+fn unquote(text: &str) -> String {
+    let line = text.lines().next().unwrap_or_default();
+    let quoted = |quote| line.strip_prefix(quote)?.rsplit_once(quote).map(|(inside, _)| inside);
+    if let Some(inside) = quoted('\'') {
+        inside.replace("''", "'")
+    } else if let Some(inside) = quoted('"') {
+        // YAML's escapes are JSON's, plus `\x` for one byte.
+        serde_json::from_str(&format!("\"{}\"", inside.replace("\\x", "\\u00")))
+            .unwrap_or_else(|_| inside.to_owned())
+    } else {
+        line.split(" #").next().unwrap_or_default().trim_end().to_owned()
+    }
+}

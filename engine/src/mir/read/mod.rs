@@ -1,0 +1,126 @@
+//! Reading one function's document into a world.
+//!
+//! The text is parsed into staging vectors, and each kind of entity is then spawned in one batch.
+
+mod body;
+mod cursor;
+mod document;
+mod instruction;
+mod memory;
+mod registers;
+mod staging;
+
+use bevy_ecs::change_detection::Tick;
+use bevy_ecs::prelude::*;
+use wavelift_components::target::{KernelAttributes, RegClass, Target};
+use wavelift_components::{Function, Span, Text};
+use wavelift_systems::edit::EditFunction;
+
+use super::error::Fault;
+use super::ir::{IrFunction, PointerResolver};
+use super::{Module, ReadOptions};
+use body::BodyReader;
+use document::Keys;
+pub(super) use document::OccupancySlot;
+use registers::RegisterTable;
+
+/// What the writer needs to know of the document that a function came from.
+#[derive(Resource, Debug)]
+pub(super) struct Document {
+    pub whole: Span,
+    /// The lines of the body, without any comments after the last instruction.
+    pub body: Span,
+    /// How far blocks are indented.
+    pub indent: usize,
+    pub occupancy_slot: OccupancySlot,
+    pub occupancy: Option<u32>,
+    /// By virtual register.
+    pub declarations: Vec<Declaration>,
+    pub instruction_count: usize,
+    /// Components that changed after this tick no longer match their text.
+    pub loaded: Tick,
+}
+
+/// How the source gives a virtual register's class.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Declaration {
+    pub class: RegClass,
+    /// The class's name under `registers:`; empty if the register is not listed.
+    pub listed: Span,
+    /// Whether only a read of the register names its class, so that an edit could lose it.
+    pub is_fragile: bool,
+}
+
+pub(super) fn load(
+    module: &Module,
+    whole: Span,
+    options: &ReadOptions,
+    world: &mut World,
+) -> Result<(), Fault> {
+    let source = module.source();
+    let mut registers = RegisterTable::new(source, whole.range().len());
+    let keys = Keys::read(source, whole, &mut registers)?;
+    let ir = module.ir.function(source, &keys.name, keys.name_position)?;
+    let target = target(&ir, options, keys.name_position)?;
+    let mut attributes = attributes(&ir, &keys, options)?;
+
+    let pointers = PointerResolver::new(source, &module.ir, &ir);
+    let (staging, body) = BodyReader::new(source, keys.body, target, &mut registers, pointers).read()?;
+    let (registers, declarations, next_number) = registers.finish()?;
+    attributes.has_calls |= staging.has_calls();
+
+    world.begin_function(&keys.name, target, attributes);
+    world.insert_resource(Text::new(module.source.clone()));
+    world.insert_resource(Function {
+        name: keys.name,
+        position: keys.name_position,
+        is_ssa: keys.is_ssa,
+        is_strict_fp: ir.has_keyword("strictfp"),
+        occupancy: keys.occupancy,
+    });
+    let instruction_count = staging.instructions.len();
+    staging.spawn(world, registers, next_number);
+    let document = Document {
+        whole,
+        body,
+        indent: keys.body_indent,
+        occupancy_slot: keys.occupancy_slot,
+        occupancy: keys.occupancy,
+        declarations,
+        instruction_count,
+        loaded: world.increment_change_tick(),
+    };
+    world.insert_resource(document);
+    Ok(())
+}
+
+fn target(ir: &IrFunction, options: &ReadOptions, name: Span) -> Result<Target, Fault> {
+    let features = ir.attribute("target-features").map_or(options.features.as_str(), |(value, _)| value);
+    let (gpu, position) =
+        ir.attribute("target-cpu").or(options.gpu.as_deref().map(|gpu| (gpu, name))).ok_or_else(|| {
+            Fault::new(name, "the function has no \"target-cpu\" attribute; name its GPU with --mcpu")
+        })?;
+    Target::new(gpu, features).map_err(|error| Fault::new(position, error.to_string()))
+}
+
+fn attributes(ir: &IrFunction, keys: &Keys, options: &ReadOptions) -> Result<KernelAttributes, Fault> {
+    let calling_convention = ir.calling_convention();
+    let first = |name| Ok::<_, Fault>(ir.numbers(name)?.map(|(first, _)| first));
+    Ok(KernelAttributes {
+        is_entry: keys.is_entry.unwrap_or(calling_convention.is_entry()),
+        calling_convention,
+        lds_bytes: keys.lds_bytes,
+        dynamic_lds_bytes: options.dynamic_lds_bytes,
+        flat_work_group_size: ir
+            .numbers("amdgpu-flat-work-group-size")?
+            .and_then(|(low, high)| Some((low, high?))),
+        waves_per_eu: ir.numbers("amdgpu-waves-per-eu")?,
+        num_vgpr: first("amdgpu-num-vgpr")?,
+        num_sgpr: first("amdgpu-num-sgpr")?,
+        agpr_alloc: ir.numbers("amdgpu-agpr-alloc")?,
+        has_calls: keys.has_calls,
+        has_stack: keys.has_stack,
+        no_flat_scratch_init: ir.has_keyword("\"amdgpu-no-flat-scratch-init\""),
+        preloaded_sgprs: keys.preloaded_sgprs,
+    })
+}

@@ -1,0 +1,99 @@
+//! Splitting a YAML stream into its documents.
+
+use memchr::memmem;
+use wavelift_components::Span;
+
+use super::error::Fault;
+
+/// Triton appends its scheduling DAG to the MIR that it dumps, under this heading.
+const TRITON_TRAILER: &str = "========== SCHEDULING DAG";
+
+/// YAML forbids tabs in indentation. Where an editor has put them, they stand for this many spaces.
+const TAB: &str = "        ";
+
+pub(super) struct Stream {
+    pub ir: Span,
+    pub functions: Vec<Span>,
+}
+
+/// Undoes what editors and dump tools do to a file.
+pub(super) fn normalise(mut text: String) -> String {
+    if text.starts_with('\u{feff}') {
+        text.remove(0);
+    }
+    if let Some(trailer) = memmem::find(text.as_bytes(), TRITON_TRAILER.as_bytes())
+        && text[..trailer].ends_with('\n')
+    {
+        text.truncate(text[..trailer].trim_end().trim_end_matches("---").len());
+    }
+    if memchr::memchr2(b'\r', b'\t', text.as_bytes()).is_some() {
+        let mut clean = String::with_capacity(text.len());
+        for line in text.lines() {
+            let content = line.trim_start_matches([' ', '\t']);
+            clean.extend([&line[..line.len() - content.len()].replace('\t', TAB), content.trim_end(), "\n"]);
+        }
+        text = clean;
+    }
+    if !text.ends_with('\n') {
+        text.push('\n');
+    }
+    text
+}
+
+/// Finds the IR module and the functions. `source` ends with a newline.
+pub(super) fn split(source: &str) -> Result<Stream, Fault> {
+    let mut stream = Stream { ir: Span::EMPTY, functions: Vec::new() };
+    let (mut start, mut is_ir) = (0, false);
+    for marker in markers(source).into_iter().chain([source.len()]) {
+        let content = Span::new(start, marker);
+        if is_ir {
+            if !stream.ir.is_empty() || !stream.functions.is_empty() {
+                return Err(Fault::new(content, "the IR module must be the first document"));
+            }
+            stream.ir = content;
+        } else if source[content.range()].lines().any(is_content) {
+            stream.functions.push(content);
+        }
+        let line = source[marker..].split_inclusive('\n').next().unwrap_or_default();
+        is_ir = line.strip_prefix("---").is_some_and(|rest| rest.trim_start().starts_with('|'));
+        start = marker + line.len();
+    }
+    if stream.functions.is_empty() && !source.trim_end().ends_with("...") {
+        let end = Span::new(source.len() - 1, source.len());
+        return Err(Fault::new(end, "the file holds no machine function; it may be empty or cut off"));
+    }
+    Ok(stream)
+}
+
+/// Whether a line of YAML is neither blank nor a comment.
+pub(super) fn is_content(line: &str) -> bool {
+    !matches!(line.trim_ascii_start().as_bytes().first(), None | Some(b'#'))
+}
+
+/// The offsets of the lines that begin or end a document.
+fn markers(source: &str) -> Vec<usize> {
+    let bytes = source.as_bytes();
+    let candidates = ["\n---", "\n..."].into_iter().flat_map(|marker| memmem::find_iter(bytes, marker));
+    let is_marker = |&at: &usize| matches!(bytes.get(at..at + 4), Some([b'-', b'-', b'-', end] | [b'.', b'.', b'.', end]) if end.is_ascii_whitespace());
+    let mut markers: Vec<usize> =
+        candidates.map(|newline| newline + 1).chain([0]).filter(is_marker).collect();
+    markers.sort_unstable();
+    markers
+}
+
+/// The lines of `span` with their offsets, without their newlines.
+pub(super) fn lines(source: &str, span: Span) -> impl Iterator<Item = (usize, &str)> {
+    let mut start = span.start as usize;
+    memchr::memchr_iter(b'\n', &source.as_bytes()[span.range()])
+        .map(move |newline| {
+            let end = span.start as usize + newline;
+            (std::mem::replace(&mut start, end + 1), end)
+        })
+        .map(|(start, end)| (start, &source[start..end]))
+}
+
+/// The span of `part`, which is a slice of `source`.
+pub(super) fn span_of(source: &str, part: &str) -> Span {
+    let start = part.as_ptr() as usize - source.as_ptr() as usize;
+    Span::new(start, start + part.len())
+}

@@ -1,0 +1,182 @@
+//! Writing a function's document. Change ticks say which of its parts can be copied from the source.
+
+use bevy_ecs::change_detection::Tick;
+use bevy_ecs::entity::EntityHashSet;
+use bevy_ecs::prelude::*;
+use wavelift_components::target::KernelAttributes;
+use wavelift_components::{
+    Annotations, Block, BlockId, Function, Instruction, InstructionFlags, Layout, Operand, OperandOf,
+    Operands, Origin, PhysicalLiveIns, ReadFunction, Span, Successors, Text, VirtualRegister,
+};
+
+use super::print::Printer;
+use super::read::{Document, OccupancySlot};
+
+/// The function in `world` as the content of a YAML document, which llc can load.
+///
+/// [`Module::splice`](super::Module::splice) puts it back among the rest of its file. A function that
+/// was built without text gets a small document of its own.
+pub fn write_function(world: &World) -> String {
+    let Some(document) = world.get_resource::<Document>() else { return write_built_function(world) };
+    let source = world.resource::<Text>().source();
+    let mut body = String::with_capacity(document.body.range().len() * 9 / 8);
+    write_body(world, &mut body, document.indent, &Changes::since_loading(world, document));
+
+    let mut patches = class_patches(world, document);
+    patches.extend(occupancy_patch(world, document));
+    patches.push((document.body, body));
+    patches.sort_by_key(|(span, _)| span.start);
+
+    let mut out = String::with_capacity(document.whole.range().len() * 9 / 8);
+    let mut copied = document.whole.start as usize;
+    for (span, text) in &patches {
+        out.extend([&source[copied..span.start as usize], text]);
+        copied = span.end as usize;
+    }
+    out + &source[copied..document.whole.end as usize]
+}
+
+fn write_built_function(world: &World) -> String {
+    let function = world.resource::<Function>();
+    let attributes = world.resource::<KernelAttributes>();
+    let mut out = format!(
+        "name: '{}'\ntracksRegLiveness: true\nmachineFunctionInfo:\n  isEntryFunction: {}\n  ldsSize: {}\n",
+        function.name.replace('\'', "''"),
+        attributes.is_entry,
+        attributes.lds_bytes,
+    );
+    out.extend(function.occupancy.map(|waves| format!("  occupancy: {waves}\n")));
+    out.push_str("body: |\n");
+    write_body(world, &mut out, 2, &Changes { since: Tick::new(0), instructions: EntityHashSet::new() });
+    out
+}
+
+/// What no longer matches its text.
+struct Changes {
+    since: Tick,
+    /// Instructions whose own components may be as they were, but whose operands or registers are not.
+    instructions: EntityHashSet,
+}
+
+impl Changes {
+    fn since_loading(world: &World, document: &Document) -> Self {
+        let mut instructions = EntityHashSet::new();
+        let Some(mut operands) = world.try_query::<(Ref<Operand>, &OperandOf)>() else {
+            return Self { since: document.loaded, instructions };
+        };
+        let changed = operands.iter(world).filter(|(operand, _)| operand.is_changed_after(document.loaded));
+        instructions.extend(changed.map(|(_, owner)| owner.0));
+
+        // An edit may have taken away the only mention of a class, so the others must then state it.
+        let is_edited =
+            !instructions.is_empty() || world.instructions().count() != document.instruction_count;
+        let mut restated = vec![false; world.register_count()];
+        for (register, declared) in declared_registers(world, document) {
+            restated[register.id.index()] =
+                register.class != declared.class || declared.is_fragile && is_edited;
+        }
+        if restated.contains(&true) {
+            let is_restated = |operand: &Operand| {
+                operand
+                    .register()
+                    .and_then(|register| register.virtual_reg())
+                    .is_some_and(|reg| restated[reg.index()])
+            };
+            instructions.extend(
+                operands.iter(world).filter(|(operand, _)| is_restated(operand)).map(|(_, owner)| owner.0),
+            );
+        }
+        Self { since: document.loaded, instructions }
+    }
+
+    fn has_changed<T: Component>(&self, entity: EntityRef) -> bool {
+        entity.get_ref::<T>().is_none_or(|component| component.is_changed_after(self.since))
+    }
+}
+
+fn write_body(world: &World, out: &mut String, indent: usize, changes: &Changes) {
+    let (printer, text) = (Printer::new(world), world.resource::<Text>());
+    let indent = " ".repeat(indent);
+    let mut instructions = world.try_query::<(Ref<Instruction>, Ref<Operands>, Ref<Annotations>, &Origin)>();
+    let instructions = instructions.as_mut().map(|state| state.query(world));
+    for &block in world.blocks() {
+        match header_lines(world, block, changes) {
+            Some(lines) => out.push_str(&text[lines]),
+            None => printer.header(out, block, &indent),
+        }
+        for entity in world.instructions_of(block) {
+            let found = instructions.as_ref().and_then(|query| query.get(entity).ok());
+            let (instruction, operands, annotations, origin) = found.expect("a body holds instructions");
+            let is_changed = instruction.is_changed_after(changes.since)
+                || operands.is_changed_after(changes.since)
+                || annotations.is_changed_after(changes.since)
+                || changes.instructions.contains(&entity);
+            if is_changed || origin.lines.is_empty() {
+                write_instruction(&printer, out, &indent, entity, instruction.flags);
+            } else {
+                out.push_str(&text[origin.lines]);
+            }
+        }
+    }
+}
+
+fn header_lines(world: &World, block: BlockId, changes: &Changes) -> Option<Span> {
+    let entity = world.entity(world.block_entity(block));
+    // Successors that the text leaves to be inferred depend on the layout.
+    let is_changed = changes.has_changed::<Block>(entity)
+        || changes.has_changed::<Successors>(entity)
+        || changes.has_changed::<PhysicalLiveIns>(entity)
+        || world.resource_ref::<Layout>().is_changed_after(changes.since);
+    entity.get::<Origin>().map(|origin| origin.lines).filter(|lines| !lines.is_empty() && !is_changed)
+}
+
+fn write_instruction(
+    printer: &Printer,
+    out: &mut String,
+    indent: &str,
+    entity: Entity,
+    flags: InstructionFlags,
+) {
+    let follows = flags.contains(InstructionFlags::BUNDLED_WITH_PREVIOUS);
+    out.extend([indent, if follows { "    " } else { "  " }]);
+    printer.instruction(out, entity);
+    match (follows, flags.contains(InstructionFlags::BUNDLED_WITH_NEXT)) {
+        (false, true) => out.push_str(" {\n"),
+        (true, false) => out.extend(["\n", indent, "  }\n"]),
+        _ => out.push('\n'),
+    }
+}
+
+fn declared_registers<'w>(
+    world: &'w World,
+    document: &'w Document,
+) -> Vec<(&'w VirtualRegister, &'w super::read::Declaration)> {
+    let Some(mut registers) = world.try_query::<&VirtualRegister>() else { return Vec::new() };
+    registers
+        .iter(world)
+        .filter_map(|register| Some((register, document.declarations.get(register.id.index())?)))
+        .collect()
+}
+
+fn class_patches(world: &World, document: &Document) -> Vec<(Span, String)> {
+    declared_registers(world, document)
+        .into_iter()
+        .filter(|(register, declared)| register.class != declared.class && !declared.listed.is_empty())
+        .map(|(register, declared)| (declared.listed, register.class.name().to_owned()))
+        .collect()
+}
+
+fn occupancy_patch(world: &World, document: &Document) -> Option<(Span, String)> {
+    let waves = world.resource::<Function>().occupancy.filter(|&waves| Some(waves) != document.occupancy)?;
+    match document.occupancy_slot {
+        OccupancySlot::Value(span) => Some((span, waves.to_string())),
+        OccupancySlot::Key { at, indent } => {
+            Some((Span::new(at, at), format!("{:indent$}occupancy: {waves}\n", "")))
+        }
+        OccupancySlot::Section { at, indent } => Some((
+            Span::new(at, at),
+            format!("{0:indent$}machineFunctionInfo:\n{0:indent$}  occupancy: {waves}\n", ""),
+        )),
+        OccupancySlot::None => None,
+    }
+}

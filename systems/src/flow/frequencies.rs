@@ -1,0 +1,125 @@
+//! How often a wave runs each block, from branch weights and loops (after Wu and Larus).
+//!
+//! Each loop, innermost first, sends one unit of flow from its header and sees how much comes back.
+//! That gives its trip count. One more pass from the entry then gives the frequencies.
+
+use bevy_ecs::prelude::*;
+use wavelift_components::target::{Opcode, opcode};
+use wavelift_components::{BlockId, Operand, ReadFunction};
+
+use super::{FlowGraph, LoopId, Loops};
+use crate::lists::Lists;
+
+/// Loops that never seem to end count as this many trips.
+const MAX_TRIPS: f32 = 1024.0;
+/// Deep nests must not overflow sums of frequencies.
+const MAX_FREQUENCY: f32 = 1e12;
+/// Without weights, an edge that stays in its loop is taken this many times as often as one that leaves.
+const STAY_IN_LOOP: f32 = 31.0;
+/// Branch weights describe one lane, but a wave skips a block only when all its lanes do.
+const WAVE_SKIPS: f32 = 0.125;
+const SKIP_BRANCHES: [Opcode; 3] = [opcode!("S_CBRANCH_EXECZ"), opcode!("SI_IF"), opcode!("SI_ELSE")];
+
+/// How many times a wave runs each block for each time that it enters the function.
+#[derive(Resource, Clone, Debug, Default)]
+pub struct Frequencies(Vec<f32>);
+
+impl std::ops::Index<BlockId> for Frequencies {
+    type Output = f32;
+
+    fn index(&self, block: BlockId) -> &f32 {
+        &self.0[block.index()]
+    }
+}
+
+/// Makes the [`Frequencies`].
+pub fn estimate_frequencies(world: &mut World) {
+    world.insert_resource(Frequencies::of(world, world.resource(), world.resource()));
+}
+
+impl Frequencies {
+    /// The frequencies of the function in `world`.
+    pub fn of(world: &World, graph: &FlowGraph, loops: &Loops) -> Self {
+        let mut chances = Lists::default();
+        for block in (0..graph.block_count() as u32).map(BlockId) {
+            chances.push_list(edge_chances(world, loops, block));
+        }
+        let order = graph.reverse_post_order();
+        let members = order.iter().flat_map(|&block| loops.around(block).map(move |id| (id.index(), block)));
+        let members = Lists::grouped(loops.count(), members);
+
+        let mut flow = Flow {
+            graph,
+            chances,
+            trips: vec![1.0; graph.block_count()],
+            flow: vec![0.0; graph.block_count()],
+        };
+        for (blocks, id) in members.iter().zip((0..).map(LoopId)) {
+            let returning = flow.send_through(blocks);
+            flow.trips[loops[id].header.index()] = 1.0 / (1.0 - returning).max(1.0 / MAX_TRIPS);
+        }
+        flow.send_through(order);
+        Self(flow.flow)
+    }
+}
+
+struct Flow<'a> {
+    graph: &'a FlowGraph,
+    chances: Lists<f32>,
+    /// By loop header; 1 for other blocks.
+    trips: Vec<f32>,
+    flow: Vec<f32>,
+}
+
+impl Flow<'_> {
+    /// Sends one unit into the first block, and returns how much comes back to it.
+    fn send_through(&mut self, blocks: &[BlockId]) -> f32 {
+        for (index, block) in blocks.iter().enumerate() {
+            self.flow[block.index()] = if index == 0 { 1.0 } else { 0.0 };
+        }
+        let mut returning = 0.0;
+        for &block in blocks {
+            let flow = (self.flow[block.index()] * self.trips[block.index()]).min(MAX_FREQUENCY);
+            self.flow[block.index()] = flow;
+            for (&next, chance) in self.graph.successors(block).iter().zip(&self.chances[block.index()]) {
+                if next == blocks[0] {
+                    returning += flow * chance;
+                } else if self.graph.rank(next) > self.graph.rank(block) {
+                    self.flow[next.index()] += flow * chance;
+                }
+            }
+        }
+        returning
+    }
+}
+
+/// The chance that a wave takes each edge from a block.
+fn edge_chances(world: &World, loops: &Loops, block: BlockId) -> Vec<f32> {
+    let successors = world.successors(block);
+    let stays = |next| loops.innermost(block).is_some_and(|id| loops.contains(id, next));
+    let has_weights = successors.iter().all(|successor| successor.weight.is_some());
+    let skipped_to = skip_target(world, block)
+        .filter(|&next| successors.len() == 2 && loops.depth(next) >= loops.depth(block));
+    let mut weights: Vec<f32> = (successors.iter())
+        .map(|successor| match (skipped_to, successor.weight) {
+            (Some(next), _) if next == successor.block => WAVE_SKIPS,
+            (Some(_), _) => 1.0 - WAVE_SKIPS,
+            (None, Some(weight)) if has_weights => weight.max(1) as f32,
+            _ if stays(successor.block) => STAY_IN_LOOP,
+            _ => 1.0,
+        })
+        .collect();
+    let total: f32 = weights.iter().sum();
+    weights.iter_mut().for_each(|weight| *weight /= total);
+    weights
+}
+
+/// Where a block branches when no lane is left active.
+fn skip_target(world: &World, block: BlockId) -> Option<BlockId> {
+    let branch = world
+        .instructions_of(block)
+        .rev()
+        .take(2)
+        .find(|&last| SKIP_BRANCHES.contains(&world.opcode(last)))?;
+    world.operands(branch).find_map(|operand| Operand::block(&operand))
+}

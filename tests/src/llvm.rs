@@ -1,0 +1,65 @@
+//! LLVM 22 as an oracle. Tests that need it are skipped where it is not installed, unless
+//! `WAVELIFT_REQUIRE_LLVM` is set, as `tests/run` does.
+
+use std::io::Write;
+use std::process::{Command, Output};
+use std::sync::OnceLock;
+
+/// Whether `llc-22` can be run. A test returns early if not.
+pub fn is_installed() -> bool {
+    static FOUND: OnceLock<bool> = OnceLock::new();
+    *FOUND.get_or_init(|| {
+        let found = Command::new("llc-22").arg("--version").output().is_ok();
+        assert!(found || std::env::var_os("WAVELIFT_REQUIRE_LLVM").is_none(), "llc-22 is not installed");
+        if !found {
+            eprintln!("llc-22 is not installed: comparisons with it are skipped");
+        }
+        found
+    })
+}
+
+/// Runs `llc-22` for `gpu` on `input`, which is IR unless `arguments` hold `-x=mir`.
+pub fn run_llc(gpu: &str, arguments: &[&str], input: &str) -> Output {
+    // The file's name shows in the output, so the input goes through standard input.
+    let mut file = tempfile::NamedTempFile::new().expect("a temporary file can be made");
+    file.write_all(input.as_bytes()).expect("a temporary file can be written");
+    Command::new("llc-22")
+        .args(["-mtriple=amdgcn-amd-amdhsa", &format!("-mcpu={gpu}"), "-o", "-"])
+        .args(arguments)
+        .stdin(file.reopen().expect("a temporary file can be read"))
+        .output()
+        .expect("llc-22 can be run")
+}
+
+/// What llc prints for `input`, or else its complaint.
+pub fn llc(gpu: &str, arguments: &[&str], input: &str) -> Result<String, String> {
+    let output = run_llc(gpu, arguments, input);
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+}
+
+/// Has llc load and verify `mir`, run one pass (or `none`), and print the result.
+pub fn run_pass(gpu: &str, features: &str, pass: &str, mir: &str) -> Result<String, String> {
+    llc(
+        gpu,
+        &["-x=mir", &format!("-mattr={features}"), &format!("-run-pass={pass}"), "-verify-machineinstrs"],
+        mir,
+    )
+}
+
+/// Has llc finish scheduled `mir` into assembly, with its own scheduler off.
+pub fn finish(gpu: &str, mir: &str) -> Result<String, String> {
+    llc(gpu, &["-x=mir", "-O3", "-start-before=machine-scheduler", "-enable-misched=false"], mir)
+}
+
+/// Makes MIR that llc printed for a wave of 32 loadable: it reads implicit operands only as `$vcc`.
+pub fn loadable(mir: &str) -> String {
+    let mut pieces = mir.split("$vcc_lo");
+    let mut out = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let operand = out.rsplit([',', '\n']).next().unwrap_or_default();
+        let is_implicit = operand.split(' ').any(|word| word.starts_with("implicit"));
+        out.extend([if is_implicit { "$vcc" } else { "$vcc_lo" }, piece]);
+    }
+    out
+}

@@ -1,0 +1,40 @@
+//! Reading and writing lose nothing, in llc's own judgement.
+
+use bevy_ecs::prelude::*;
+use wavelift::Pipeline;
+use wavelift::components::{Instruction, Successors};
+use wavelift_tests::corpus::{CorpusFile, check_each};
+use wavelift_tests::llvm;
+use wavelift_tests::mir::{compare, try_optimise};
+
+/// Marks everything changed, so that it is printed from its components, not copied.
+fn touch_all(mut instructions: Query<&mut Instruction>, mut successors: Query<&mut Successors>) {
+    instructions.iter_mut().for_each(|mut instruction| instruction.set_changed());
+    successors.iter_mut().for_each(|mut successors| successors.set_changed());
+}
+
+/// Returns whether llc can load the file at all.
+fn round_trips(file: &CorpusFile) -> Result<bool, String> {
+    let normal_form = |mir: &str| llvm::run_pass(&file.gpu, &file.features, "none", mir);
+    let input = llvm::loadable(&file.text);
+    let Ok(expected) = normal_form(&input) else { return Ok(false) };
+    let copied = try_optimise(Pipeline::none(), file.options(), &file.text)?;
+    if copied != input {
+        compare(&expected, &normal_form(&copied)?)?;
+    }
+    let printed = try_optimise(Pipeline::none().then("touch", touch_all), file.options(), &file.text)?;
+    compare(&expected, &normal_form(&printed)?).map(|()| true)
+}
+
+#[test]
+fn the_corpus_round_trips_both_copied_and_printed() {
+    if !llvm::is_installed() {
+        return;
+    }
+    for folder in ["typed", "presched", "ssa", "isel"] {
+        let loadable = check_each(folder, round_trips);
+        let count = loadable.iter().filter(|&&is_loadable| is_loadable).count();
+        println!("{folder}: llc loads {count} of {} files, and each round-trips", loadable.len());
+        assert!(2 * count >= loadable.len(), "llc loads too few files for the comparison to mean much");
+    }
+}
