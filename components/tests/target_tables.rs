@@ -197,11 +197,9 @@ fn sub_registers_agree_with_the_parts_of_a_tuple() {
     let tuple = PhysReg::all().find(|&register| reg_class!("vreg_1024").contains(register)).unwrap();
     for outer in SubReg::all().skip(1) {
         assert_eq!(SubReg::covering(outer.bit_offset(), outer.bits()), Some(outer));
-        assert_eq!(
-            outer.lanes().0,
-            u64::MAX >> (64 - outer.bits() / 16) << (outer.bit_offset() / 16),
-            "{outer}"
-        );
+        assert_eq!(outer.lanes().0.count_ones(), outer.bits() / 16, "{outer}");
+        assert_eq!(outer.lanes().0.trailing_zeros() / 2, outer.bit_offset() / 32, "{outer}");
+        assert_eq!(outer.lanes().dwords(), outer.bits().div_ceil(32), "{outer}");
         let part = tuple.sub_reg(outer).unwrap();
         assert_eq!((part.hardware_index(), part.bits()), (Some(outer.bit_offset() / 32), outer.bits()));
         for inner in SubReg::all() {

@@ -16,13 +16,20 @@ pub(super) struct WaveRange {
     pub most: u32,
 }
 
-/// Whether the function sets up `flat_scratch` itself, from SGPRs filled at launch.
-pub(super) fn initialises_flat_scratch(target: Target, attributes: &KernelAttributes) -> bool {
+/// Whether the function may set up `flat_scratch` itself, from SGPRs filled at launch.
+fn initialises_flat_scratch(target: Target, attributes: &KernelAttributes) -> bool {
     let convention = attributes.calling_convention;
     let wanted = convention == CallingConvention::Kernel && !attributes.no_flat_scratch_init;
     convention.is_entry()
         && !target.has(Feature::ArchitectedFlatScratch)
         && (wanted || target.has(Feature::EnableFlatScratch))
+}
+
+/// Whether it does so. The allocator never gets those SGPRs, but only then do they count for occupancy.
+pub(super) fn uses_flat_scratch(target: Target, attributes: &KernelAttributes) -> bool {
+    let for_stack = attributes.has_stack && target.has(Feature::EnableFlatScratch);
+    initialises_flat_scratch(target, attributes)
+        && (attributes.has_flat_accesses || attributes.has_calls || for_stack)
 }
 
 pub(super) fn allocatable(target: Target, attributes: &KernelAttributes, waves: WaveRange) -> RegisterBudget {

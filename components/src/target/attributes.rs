@@ -70,6 +70,8 @@ pub struct KernelAttributes {
     pub has_calls: bool,
     /// Whether the function has stack objects.
     pub has_stack: bool,
+    /// Whether some instruction reads `$flat_scr`: a flat or scratch access, but not a global one.
+    pub has_flat_accesses: bool,
     /// `amdgpu-no-flat-scratch-init`.
     pub no_flat_scratch_init: bool,
     /// User and system SGPRs that are filled at launch.

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, Not};
 
-/// LLVM's lane mask: bits `2n` and `2n + 1` are the halves of a register's `n`th dword.
+/// LLVM's lane mask: bits `2n` and `2n + 1` are the halves of a register's `n`th dword. Which half is
+/// which varies, so take a half's lane from [`SubReg::lanes`](super::SubReg::lanes).
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LaneMask(pub u64);
 

@@ -5,7 +5,7 @@
 
 use bevy_ecs::resource::Resource;
 
-use super::allocatable::{WaveRange, allocatable, initialises_flat_scratch};
+use super::allocatable::{WaveRange, allocatable, uses_flat_scratch};
 use super::{CallingConvention, KernelAttributes, RegisterBudget, RegisterCounts, Target};
 
 /// What keeps a kernel from one more wave.
@@ -113,7 +113,7 @@ impl Limits {
             aim,
             ceiling: unpadded
                 .bound(padded, if by_request { Limiter::WavesPerEu } else { unpadded.limited_by }),
-            special_sgprs: target.special_sgprs(initialises_flat_scratch(target, attributes)),
+            special_sgprs: target.special_sgprs(uses_flat_scratch(target, attributes)),
             spill_limit: allocatable(target, attributes, aim),
         }
     }

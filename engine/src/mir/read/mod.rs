@@ -68,6 +68,7 @@ pub(super) fn load(
     let (staging, body) = BodyReader::new(source, keys.body, target, &mut registers, pointers).read()?;
     let (registers, declarations, next_number) = registers.finish()?;
     attributes.has_calls |= staging.has_calls();
+    attributes.has_flat_accesses = staging.has_flat_accesses();
 
     world.begin_function(&keys.name, target, attributes);
     world.insert_resource(Text::new(module.source.clone()));
@@ -120,6 +121,7 @@ fn attributes(ir: &IrFunction, keys: &Keys, options: &ReadOptions) -> Result<Ker
         agpr_alloc: ir.numbers("amdgpu-agpr-alloc")?,
         has_calls: keys.has_calls,
         has_stack: keys.has_stack,
+        has_flat_accesses: false,
         no_flat_scratch_init: ir.has_keyword("\"amdgpu-no-flat-scratch-init\""),
         preloaded_sgprs: keys.preloaded_sgprs,
     })

@@ -40,6 +40,11 @@ impl Staging {
         self.instructions.iter().any(|staged| staged.instruction.opcode.flags().contains(OpcodeFlags::CALL))
     }
 
+    pub fn has_flat_accesses(&self) -> bool {
+        let mut flags = self.instructions.iter().map(|staged| staged.instruction.opcode.flags());
+        flags.any(|flags| flags.contains(OpcodeFlags::FLAT) && !flags.contains(OpcodeFlags::FLAT_GLOBAL))
+    }
+
     pub fn spawn(self, world: &mut World, registers: Vec<VirtualRegister>, next_register_number: u32) {
         let entities = world.spawn_batch(registers).collect();
         world.insert_resource(Registers { entities, next_number: next_register_number });
