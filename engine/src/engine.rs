@@ -1,5 +1,6 @@
 //! Running a pipeline on all functions of a module, side by side.
 
+use std::any::Any;
 use std::cmp::Reverse;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -23,6 +24,12 @@ pub enum EngineError {
 }
 
 impl EngineError {
+    pub(crate) fn from_panic(panic: &(dyn Any + Send)) -> Self {
+        let message =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Self::Panic(message.unwrap_or("a system panicked").to_owned())
+    }
+
     /// The error as shown to a user, for a file of this name.
     pub fn render(&self, file: &str) -> String {
         match self {
@@ -140,11 +147,7 @@ impl Engine {
             self.idle_workers().push(worker);
             result
         });
-        let result = catch_unwind(run).map_err(|panic| {
-            let message =
-                panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            EngineError::Panic(message.unwrap_or("a system panicked").to_owned())
-        })?;
+        let result = catch_unwind(run).map_err(|panic| EngineError::from_panic(&*panic))?;
         Ok(result?)
     }
 

@@ -1,5 +1,6 @@
 //! The wavelift engine.
 
+pub mod batch;
 mod engine;
 pub mod mir;
 mod pipeline;

@@ -64,6 +64,12 @@ impl Module {
         Ok(Self { source: Arc::new(source), ir, documents: stream.functions })
     }
 
+    /// As [`Self::parse`], for the content of a file.
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, ReadError> {
+        let not_text = |error| ReadError::general(format!("the file is not MIR text: {error}"));
+        Self::parse(String::from_utf8(bytes).map_err(not_text)?)
+    }
+
     /// The text that spans refer to.
     pub fn source(&self) -> &str {
         &self.source

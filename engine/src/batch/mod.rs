@@ -1,0 +1,165 @@
+//! Many files, side by side.
+//!
+//! [`Batch::plan`] turns files and folders into jobs, and [`Batch::run`] hands those to the threads of
+//! the current rayon pool, largest first. Each thread holds one file at a time, so memory does not
+//! grow with the batch; a thread that finds no file left helps with the functions of the others.
+
+mod files;
+pub mod interrupt;
+mod plan;
+mod shard;
+
+use std::cmp::Reverse;
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+pub use files::{is_standard_stream, write_whole};
+pub use plan::{Accept, Destination, PlanError};
+pub use shard::Shard;
+
+use crate::EngineError;
+use crate::mir::{Module, ReadError};
+
+/// Why one file of a batch has no result.
+#[derive(Debug, thiserror::Error)]
+pub enum JobError {
+    /// The input cannot be read.
+    #[error("cannot read it: {0}")]
+    Read(io::Error),
+    /// The output cannot be written.
+    #[error("cannot write {}: {cause}", path.display())]
+    Write {
+        /// The output.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// The job was not started, for this reason.
+    #[error("{0}")]
+    Refused(String),
+    /// The engine cannot take the module.
+    #[error(transparent)]
+    Engine(#[from] EngineError),
+}
+
+impl From<ReadError> for JobError {
+    fn from(error: ReadError) -> Self {
+        Self::Engine(error.into())
+    }
+}
+
+impl JobError {
+    /// The error as shown to a user, for a file of this name.
+    pub fn render(&self, file: &str) -> String {
+        match self {
+            Self::Engine(error) => error.render(file),
+            _ => format!("error: {file}: {self}"),
+        }
+    }
+}
+
+/// One input, and where its result goes.
+#[derive(Clone, Debug)]
+pub struct Job {
+    /// The file; `-` for standard input.
+    pub input: PathBuf,
+    /// Its path below the folder in which it was found, or else its file name.
+    pub name: PathBuf,
+    /// Its size.
+    pub bytes: u64,
+    /// The file to write; `-` for standard output.
+    pub output: PathBuf,
+    /// Why it must not run.
+    refusal: Option<String>,
+}
+
+impl Job {
+    /// The input as messages name it.
+    pub fn label(&self) -> String {
+        if is_standard_stream(&self.input) { "<stdin>".to_owned() } else { self.input.display().to_string() }
+    }
+
+    /// The input's content.
+    pub fn read(&self) -> Result<Vec<u8>, JobError> {
+        files::read(&self.input).map_err(JobError::Read)
+    }
+
+    /// The input as MIR.
+    pub fn read_module(&self) -> Result<Module, JobError> {
+        Ok(Module::from_bytes(self.read()?)?)
+    }
+
+    /// Writes the output, whole or not at all.
+    pub fn write(&self, pieces: &[impl AsRef<[u8]>]) -> Result<(), JobError> {
+        write_whole(&self.output, pieces)
+            .map_err(|cause| JobError::Write { path: self.output.clone(), cause })
+    }
+
+    /// Whether the output is there, and no older than the input.
+    pub fn is_finished(&self) -> bool {
+        let modified = |path: &PathBuf| {
+            let file = path.metadata().ok().filter(|file| file.is_file() && !is_standard_stream(path));
+            file?.modified().ok()
+        };
+        let times = modified(&self.input).zip(modified(&self.output));
+        self.refusal.is_none() && times.is_some_and(|(input, output)| output >= input)
+    }
+}
+
+/// The jobs of one run.
+#[derive(Clone, Debug)]
+pub struct Batch {
+    jobs: Vec<Job>,
+}
+
+impl Batch {
+    /// The jobs: in the order of the inputs, and by name within a folder.
+    pub fn jobs(&self) -> &[Job] {
+        &self.jobs
+    }
+
+    /// Drops the jobs for which `keep` is false.
+    pub fn retain(&mut self, keep: impl FnMut(&Job) -> bool) {
+        self.jobs.retain(keep);
+    }
+
+    /// Calls `work` for each job, and returns the results in the order of [`Self::jobs`].
+    ///
+    /// An error or a panic costs its own job alone.
+    pub fn run<T: Send>(
+        &self,
+        work: impl Fn(&Job) -> Result<T, JobError> + Sync,
+    ) -> Vec<Result<T, JobError>> {
+        self.run_then(work, |_, result| result)
+    }
+
+    /// As [`Self::run`], and passes each result through `finish` as soon as it is there.
+    pub fn run_then<T, U: Send>(
+        &self,
+        work: impl Fn(&Job) -> Result<T, JobError> + Sync,
+        finish: impl Fn(&Job, Result<T, JobError>) -> U + Sync,
+    ) -> Vec<U> {
+        let mut order: Vec<usize> = (0..self.jobs.len()).collect();
+        order.sort_by_key(|&index| Reverse(self.jobs[index].bytes));
+        let next = AtomicUsize::new(0);
+        let run = |&index: &usize| {
+            let job = &self.jobs[index];
+            let result = match &job.refusal {
+                Some(reason) => Err(JobError::Refused(reason.clone())),
+                None => catch_unwind(AssertUnwindSafe(|| work(job)))
+                    .unwrap_or_else(|panic| Err(EngineError::from_panic(&*panic).into())),
+            };
+            (index, finish(job, result))
+        };
+        let by_thread = rayon::broadcast(|_| {
+            std::iter::from_fn(|| order.get(next.fetch_add(1, Ordering::Relaxed)))
+                .map(run)
+                .collect::<Vec<_>>()
+        });
+        let mut results: Vec<_> = by_thread.into_iter().flatten().collect();
+        results.sort_by_key(|&(index, _)| index);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+}

@@ -1,0 +1,18 @@
+//! The table from `--pass` names to pipelines.
+
+use wavelift::Pipeline;
+
+/// What `opt` can run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Pass {
+    /// Read and write, and change nothing
+    None,
+}
+
+impl Pass {
+    pub fn pipeline(self) -> Pipeline {
+        match self {
+            Self::None => Pipeline::none(),
+        }
+    }
+}
