@@ -361,8 +361,8 @@ fn each_limiter_is_named() {
     };
     let groups_of = |size| KernelAttributes { flat_work_group_size: Some((size, size)), ..plain_kernel() };
     assert_eq!(occupancy(groups_of(256), [40, 64, 0]), (8, "hardware"));
-    assert_eq!(occupancy(groups_of(256), [96, 64, 0]), (7, "sgpr"));
-    assert_eq!(occupancy(groups_of(256), [96, 65, 60]), (4, "vgpr"));
+    assert_eq!(occupancy(groups_of(256), [97, 64, 0]), (7, "sgpr"));
+    assert_eq!(occupancy(groups_of(256), [97, 65, 60]), (4, "vgpr"));
     assert_eq!(occupancy(groups_of(256), [40, 65, 128]), (2, "agpr"));
     assert_eq!(occupancy(groups_of(768), [40, 64, 0]), (6, "work_group_size"));
     assert_eq!(occupancy(KernelAttributes { lds_bytes: 16384, ..groups_of(256) }, [40, 128, 0]), (4, "lds"));
