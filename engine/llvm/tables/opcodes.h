@@ -189,7 +189,8 @@ private:
         Tied = Use == Index ? Def : Use;
     }
     uint64_t EarlyClobber = Descriptor.getOperandConstraint(Index, MCOI::EARLY_CLOBBER) >= 0;
-    return Descriptor.operands()[Index].OperandType | Tied << 8 | EarlyClobber << 16 | ClassRows(Classes) << 32;
+    return Descriptor.operands()[Index].OperandType | Tied << 8 | EarlyClobber << 16 |
+           ClassRows(Classes) << 32;
   }
 
   uint64_t shape(const MCInstrDesc &Descriptor) {

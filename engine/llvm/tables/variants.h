@@ -128,7 +128,8 @@ inline void writeVariants(TableFile &File, const std::vector<Variant> &Variants)
     Tabulate("min_vgprs", 1, Waves, [&](unsigned N) { return getMinNumVGPRs(Info, N, 0); });
     Tabulate("max_vgprs", 1, Waves, [&](unsigned N) { return getMaxNumVGPRs(Info, N, 0); });
     Tabulate("waves_with_sgprs", 0, 128, [&](unsigned N) { return Mode.gcn().getOccupancyWithNumSGPRs(N); });
-    Tabulate("extra_sgprs", 0, 7, [&](unsigned Uses) { return getNumExtraSGPRs(Info, Uses & 1, Uses & 2, Uses & 4); });
+    Tabulate("extra_sgprs", 0, 7,
+             [&](unsigned Uses) { return getNumExtraSGPRs(Info, Uses & 1, Uses & 2, Uses & 4); });
     Tabulate("max_work_groups", 1, getMaxFlatWorkGroupSize(Info) / Lanes,
              [&](unsigned N) { return getMaxWorkGroupsPerCU(Info, N * Lanes); });
   }
