@@ -1,5 +1,6 @@
 //! What the tests share.
 
 pub mod corpus;
+pub mod interpreter;
 pub mod llvm;
 pub mod mir;

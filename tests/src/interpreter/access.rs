@@ -1,0 +1,204 @@
+//! Loads, stores and atomics, decoded from the named operands that all encodings share.
+
+use wavelift::components::target::{OpcodeFlags, OperandName, PhysReg};
+use wavelift::components::{AccessFlags, AddressSpace, ReadFunction};
+
+use super::Event;
+use super::memory::Location;
+use super::program::Decoding;
+use super::registers::{Place, Source};
+use super::wave::{Poisoned, Wave};
+use super::word::{Word, hash_text, lanes_of, low_bits, mix};
+
+/// Words in the names of accesses narrower than a dword, with their bytes and whether they are signed.
+const NARROW: [(&[&str], u32, bool); 4] = [
+    (&["BYTE", "UBYTE", "B8", "U8"], 1, false),
+    (&["SBYTE", "I8"], 1, true),
+    (&["SHORT", "USHORT", "B16", "U16"], 2, false),
+    (&["SSHORT", "I16"], 2, true),
+];
+/// Words in the names of accesses that convert, transpose or bypass registers. These are hashed.
+const UNMODELLED: [&str; 7] = ["FORMAT", "LDS", "TR", "ADDTID", "PERMUTE", "BPERMUTE", "SWIZZLE"];
+
+pub struct Access {
+    name: &'static str,
+    space: AddressSpace,
+    descriptor: Option<Source>,
+    /// The vector address of a buffer access that starts with an index.
+    indexed: Option<Source>,
+    terms: Vec<Source>,
+    /// The constant offset of each dword.
+    offsets: Vec<i64>,
+    bytes: u32,
+    is_signed: bool,
+    /// For D16 accesses, where the half lies in its register.
+    half: Option<u32>,
+    kept: Option<Source>,
+    result: Option<Place>,
+    data: Vec<Source>,
+    is_atomic: bool,
+    is_invariant: bool,
+    is_ordered: bool,
+    is_per_lane: bool,
+}
+
+impl Access {
+    pub fn decode(it: &Decoding) -> Option<Self> {
+        use OperandName::*;
+        let says = |word: &&str| it.name.split('_').any(|part| part == *word);
+        let is_access = it.has(OpcodeFlags::SMEM | OpcodeFlags::FLAT | OpcodeFlags::MUBUF | OpcodeFlags::DS);
+        let named =
+            |names: &[OperandName]| names.iter().filter_map(|&name| it.named(name)).collect::<Vec<_>>();
+        let (result, data) = (it.results.first().cloned(), named(&[Vdata, Sdata, Data0, Data1]));
+        let has_address = !named(&[Sbase, Srsrc, Vaddr, Saddr, Addr, Offset]).is_empty();
+        if !is_access || !has_address || UNMODELLED.iter().any(says) || (result.is_none() && data.is_empty())
+        {
+            return None;
+        }
+        let is_atomic = it.opcode.flags().contains(OpcodeFlags::MAY_LOAD | OpcodeFlags::MAY_STORE);
+        let narrow = NARROW.iter().find(|(words, ..)| !is_atomic && words.iter().any(says));
+        let dwords = result.as_ref().map_or(data.iter().map(Source::dwords).sum(), |place| place.cells.len());
+        let is_scalar_buffer = it.name.starts_with("S_BUFFER");
+        let is_indexed = ["IDXEN", "BOTHEN"].iter().any(says);
+        let mut terms = named(&[Saddr, Addr, Soffset]);
+        terms.extend(it.named(Sbase).filter(|_| !is_scalar_buffer));
+        terms.extend(it.named(Vaddr).filter(|_| !is_indexed));
+        let facts = it.world.memory_accesses(it.entity);
+        let is_invariant = |flags: AccessFlags, space| {
+            flags.contains(AccessFlags::INVARIANT)
+                || [AddressSpace::CONSTANT, AddressSpace::CONSTANT_32_BIT].contains(&space)
+        };
+        Some(Self {
+            name: it.name,
+            space: space_of(it),
+            descriptor: it.named(if is_scalar_buffer { Sbase } else { Srsrc }),
+            indexed: it.named(Vaddr).filter(|_| is_indexed),
+            terms,
+            offsets: offsets_of(it, dwords as i64),
+            bytes: narrow.map_or(4, |&(_, bytes, _)| bytes),
+            is_signed: narrow.is_some_and(|&(.., is_signed)| is_signed),
+            half: says(&"D16").then(|| if says(&"HI") { 16 } else { 0 }),
+            kept: it
+                .sources
+                .iter()
+                .find(|(at, _)| it.opcode.tied_to(*at).is_some())
+                .map(|(_, kept)| kept.clone()),
+            result,
+            data,
+            is_atomic,
+            is_invariant: !facts.is_empty()
+                && facts.iter().all(|fact| is_invariant(fact.flags, fact.address_space)),
+            is_ordered: facts
+                .iter()
+                .any(|fact| fact.flags.intersects(AccessFlags::VOLATILE | AccessFlags::ORDERED)),
+            is_per_lane: it.is_per_lane(),
+        })
+    }
+
+    pub fn run(&self, wave: &mut Wave) -> Result<(), Poisoned> {
+        for lane in lanes_of(wave.lanes(self.is_per_lane)) {
+            let (address, seal) = self.address(wave, lane);
+            if self.is_ordered {
+                wave.trace.lanes[lane as usize].push(Event::Effect {
+                    name: self.name,
+                    inputs: vec![address, Word::of(self.offsets[0] as u64)],
+                });
+            }
+            let dwords = self.data.iter().flat_map(|source| (0..source.dwords()).map(move |at| (source, at)));
+            let data: Vec<_> = dwords.map(|(source, dword)| wave.read(source, dword, lane)).collect();
+            let base = Location { space: self.space, address: address.value, lane };
+            for (dword, &offset) in self.offsets.iter().enumerate() {
+                let location = base.plus(offset as u64);
+                let loads = self.is_atomic || self.data.is_empty();
+                let old = loads.then(|| wave.memory.load(location, self.bytes, self.is_invariant));
+                if !self.data.is_empty() {
+                    let new = match old {
+                        Some(old) => self.combine(wave, old, &data)?,
+                        None => data[dword].field(self.half.unwrap_or(0), 8 * self.bytes),
+                    };
+                    wave.observe(address)?;
+                    wave.observe(new)?;
+                    wave.memory.store(location, self.bytes, Word::new(new.value ^ seal, new.poison));
+                }
+                if let (Some(place), Some(old)) = (&self.result, old) {
+                    let old = if address.poison == 0 {
+                        Word::new(old.value ^ seal, old.poison)
+                    } else {
+                        Word::POISON
+                    };
+                    let word = self.widen(wave, old, lane);
+                    for receiver in lanes_of(wave.receivers(place, self.is_per_lane, lane)) {
+                        wave.write(place, dword, receiver, word);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// What an atomic leaves in memory: a hash, so that their order shows.
+    fn combine(&self, wave: &Wave, old: Word, data: &[Word]) -> Result<Word, Poisoned> {
+        let start = old.mixed_into(hash_text(self.name.split("_SADDR").next().unwrap_or(self.name)));
+        let hash =
+            data.iter().try_fold(start, |hash, &word| wave.observe(word).map(|_| word.mixed_into(hash)))?;
+        Ok(Word::of(hash & low_bits(32)))
+    }
+
+    /// The address, and a seal: a hash of a descriptor's range and format. Data is stored and loaded
+    /// xor the seal, so that those fields matter, though no access is out of range.
+    fn address(&self, wave: &Wave, lane: u32) -> (Word, u64) {
+        let (mut sum, mut poison, mut seal) = (0u64, 0, 0);
+        let mut add = |word: Word, factor: u64| {
+            sum = sum.wrapping_add(word.value.wrapping_mul(factor));
+            poison |= word.poison;
+        };
+        self.terms.iter().for_each(|term| add(wave.read_bits(term, term.bits(), lane), 1));
+        if let Some(descriptor) = &self.descriptor {
+            let base = wave.read_bits(descriptor, 64, lane);
+            add(base.field(0, 48), 1);
+            let rest = [base.field(48, 16), wave.read(descriptor, 2, lane), wave.read(descriptor, 3, lane)];
+            seal = rest.iter().fold(mix(0, 0), |hash, word| word.mixed_into(hash)) & low_bits(8 * self.bytes);
+            if let Some(indexed) = &self.indexed {
+                add(wave.read(indexed, 0, lane), base.field(48, 14).value);
+                (1..indexed.dwords()).for_each(|dword| add(wave.read(indexed, dword, lane), 1));
+            }
+        }
+        (if poison == 0 { Word::of(sum) } else { Word::POISON }, seal)
+    }
+
+    fn widen(&self, wave: &Wave, loaded: Word, lane: u32) -> Word {
+        let bits = 8 * self.bytes;
+        let above = if self.is_signed { loaded.field(bits - 1, 1).spread() } else { Word::of(0) };
+        let word = above.with_field(0, bits, loaded);
+        match (self.half, &self.kept) {
+            (Some(offset), Some(kept)) => wave.read(kept, 0, lane).with_field(offset, 16, word),
+            _ => word,
+        }
+    }
+}
+
+fn space_of(it: &Decoding) -> AddressSpace {
+    let descriptor =
+        it.world.named_operand(it.entity, OperandName::Srsrc).and_then(|operand| operand.register());
+    let is_stack = descriptor.and_then(|operand| operand.physical_reg())
+        == PhysReg::named("private_rsrc_reg")
+        || it.world.memory_accesses(it.entity).iter().any(|fact| fact.address_space == AddressSpace::PRIVATE);
+    if it.has(OpcodeFlags::DS) {
+        AddressSpace::LOCAL
+    } else if it.has(OpcodeFlags::FLAT_SCRATCH) || (descriptor.is_some() && is_stack) {
+        AddressSpace::PRIVATE
+    } else {
+        AddressSpace::GLOBAL
+    }
+}
+
+fn offsets_of(it: &Decoding, dwords: i64) -> Vec<i64> {
+    if it.named(OperandName::Offset1).is_none() {
+        return (0..dwords).map(|dword| it.immediate(OperandName::Offset) + 4 * dword).collect();
+    }
+    // Two elements, whose offsets count in elements or in 64s of them.
+    let each = dwords / 2;
+    let unit = 4 * each * if it.name.contains("ST64") { 64 } else { 1 };
+    let starts = [OperandName::Offset0, OperandName::Offset1].map(|name| it.immediate(name) * unit);
+    starts.iter().flat_map(|start| (0..each).map(move |dword| start + 4 * dword)).collect()
+}
