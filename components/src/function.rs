@@ -13,6 +13,8 @@ pub struct Function {
     pub position: Span,
     /// Whether the source claims SSA form; `None` if it leaves that to be worked out.
     pub is_ssa: Option<bool>,
+    /// Whether the source says that its registers have been allocated.
+    pub is_allocated: bool,
     /// Whether floating-point operations run with denormals and rounding that the program may change.
     pub is_strict_fp: bool,
     /// The waves per execution unit that later LLVM passes should aim for. The scheduler sets it.

@@ -6,3 +6,4 @@ pub mod checkpoint;
 pub mod edit;
 pub mod flow;
 pub mod lists;
+pub mod stage;

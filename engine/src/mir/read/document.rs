@@ -25,6 +25,7 @@ pub(super) struct Keys {
     pub name: String,
     pub name_position: Span,
     pub is_ssa: Option<bool>,
+    pub is_allocated: bool,
     pub is_entry: Option<bool>,
     pub has_calls: bool,
     pub has_stack: bool,
@@ -83,6 +84,7 @@ impl Keys {
                 self.name_position = span_of(source, value());
             }
             "isSSA" => self.is_ssa = Some(value() == "true"),
+            "noVRegs" => self.is_allocated = value() == "true",
             "registers" => read_registers(source, section.value, registers)?,
             "stack" | "fixedStack" => self.has_stack |= Pairs(section.value).any(|(key, _)| key == "id"),
             "frameInfo" => self.has_calls = Pairs(section.value).any(|pair| pair == ("hasCalls", "true")),

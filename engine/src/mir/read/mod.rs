@@ -76,6 +76,7 @@ pub(super) fn load(
         name: keys.name,
         position: keys.name_position,
         is_ssa: keys.is_ssa,
+        is_allocated: keys.is_allocated,
         is_strict_fp: ir.has_keyword("strictfp"),
         occupancy: keys.occupancy,
     });
