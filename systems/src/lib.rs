@@ -2,6 +2,7 @@
 //!
 //! This crate does no I/O and starts no threads.
 
+pub mod check;
 pub mod checkpoint;
 pub mod edit;
 pub mod flow;

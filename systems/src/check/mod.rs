@@ -1,0 +1,91 @@
+//! The checker: is one function a valid rescheduling of another, recomputed values included?
+//!
+//! It shares no logic with the passes that it guards, and needs no record of what they did. It sees
+//! two [`Snapshot`]s with the same blocks and edges, and proves that they behave alike:
+//!
+//! 1. `values` puts each in SSA form, by lane and by physical register unit, so that every read names
+//!    the write or the merge that it sees.
+//! 2. `pairing` matches the *anchors* one to one: instructions that matter for more than their
+//!    results, such as stores, terminators and loads of memory that can change. Partners lie between
+//!    the same two boundaries, and so run under the same `$exec`.
+//! 3. `proof` works back from the anchors. Partners must be the same operation, and each pair of
+//!    reads must see equal values: results of the same anchors, merges at the same block whose inputs
+//!    are equal edge by edge, or results of the same pure operation on equal values. A pair that is
+//!    met again is assumed, which is an induction over the steps of an execution.
+//! 4. Where a pure operation has left its place or has been duplicated, `recompute` asks whether it
+//!    may, and `masks` proves that it ran in all the lanes that its reader needs.
+//! 5. `order` checks that barriers, and accesses that `alias` cannot tell apart, keep their order.
+//!
+//! Iterations of a loop cannot be confused. A value stands for its *latest* execution, and in SSA
+//! form an operand's definition dominates its user's, so no operand can run again between a result
+//! and a place where that result is read. A register that is rewritten in between is read as
+//! another value. That holds for a wave as a whole; lanes that leave a loop early get a rule in
+//! `recompute`.
+//!
+//! Hashes only propose partners. Nothing is accepted on a hash.
+
+mod alias;
+mod cells;
+mod flow;
+mod masks;
+mod order;
+mod pairing;
+mod proof;
+mod recompute;
+mod report;
+mod snapshot;
+mod traits;
+mod values;
+
+use bevy_ecs::prelude::*;
+use wavelift_components::{Diagnostics, Severity};
+
+use flow::Flow;
+use proof::Proof;
+pub use report::{Side, Violation};
+pub use snapshot::Snapshot;
+use values::Values;
+
+/// Keeps a [`Snapshot`] of the function for [`check_function`]. It is a pipeline's first step.
+pub fn remember_function(world: &mut World) {
+    world.insert_resource(Snapshot::of(world));
+}
+
+/// Rejects the function unless it behaves as it did at [`remember_function`]. It is a pipeline's last step.
+pub fn check_function(world: &mut World) {
+    let (severity, position, message) = match world.get_resource::<Snapshot>() {
+        None => (Severity::Error, Default::default(), "the checker needs `remember_function` first".into()),
+        Some(before) => match compare(before, &Snapshot::of(world)) {
+            Ok(()) => return,
+            Err(violation) => (Severity::Rejected, violation.position, violation.message),
+        },
+    };
+    world.resource_mut::<Diagnostics>().report(severity, position, message);
+}
+
+/// Proves that `after` behaves as `before` does. The two may come from different worlds.
+pub fn compare(before: &Snapshot, after: &Snapshot) -> Result<(), Violation> {
+    let flow = Flow::shared_by(before, after)?;
+    let anchors = pairing::pair_anchors(before, after)?;
+    let (old, new) = (Values::of(before, &flow), Values::of(after, &flow));
+    order::check_order(&old, after, &anchors)?;
+    Proof::new(&old, &new, &flow).prove(&anchors)?;
+    check_form(&old, &new)
+}
+
+/// Faults that change no value, but that llc would refuse.
+fn check_form(old: &Values, new: &Values) -> Result<(), Violation> {
+    let (before, after) = (old.code, new.code);
+    if let (None, Some(step)) = (before.first_misplaced, after.first_misplaced) {
+        return Err(after.blame(Side::After, step, "stands after a terminator or inside a bundle"));
+    }
+    let name = |code: &Snapshot, slot: u32| code.name_key(&code.slots[slot as usize]);
+    let excused: ahash::AHashSet<_> = old.lacking_undef.iter().map(|&slot| name(before, slot)).collect();
+    match new.lacking_undef.iter().find(|&&slot| !excused.contains(&name(after, slot))) {
+        Some(&slot) => {
+            let step = after.slots[slot as usize].step;
+            Err(after.blame(Side::After, step, "is the first write of its register, but lacks `undef`"))
+        }
+        None => Ok(()),
+    }
+}

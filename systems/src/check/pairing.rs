@@ -1,0 +1,172 @@
+//! Finding each instruction's partner in the other function.
+//!
+//! Instructions with equal keys are paired first to first. That is right for anchors: two with the same
+//! results or the same memory operands cannot pass each other. Keys are hashes and only propose pairs,
+//! which are then proven, so a collision could cost a rejection but never an acceptance.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+
+use ahash::RandomState;
+use wavelift_components::{MemoryAccess, RegisterFlags, RegisterName};
+
+use super::report::{Side, Violation};
+use super::snapshot::{Kind, Slot, Snapshot, Step};
+use super::traits::Traits;
+
+/// The index of a step before, and of one after.
+pub(super) type Pair = (u32, u32);
+
+const HASHING: RandomState = RandomState::with_seeds(1, 2, 3, 4);
+
+/// What a key holds besides the stretch, the opcode and the constant operands.
+#[derive(Clone, Copy)]
+pub(super) struct Key {
+    pub results: bool,
+    pub sources: bool,
+    pub memory: bool,
+}
+
+/// Sources may have been recomputed. The later keys serve files whose metadata or registers were renumbered.
+const ANCHOR_KEYS: [Key; 3] = [
+    Key { results: true, sources: false, memory: true },
+    Key { results: true, sources: true, memory: false },
+    Key { results: false, sources: false, memory: false },
+];
+
+/// Steps that have no partner yet, in order.
+pub(super) struct Unpaired {
+    pub before: Vec<u32>,
+    pub after: Vec<u32>,
+}
+
+/// All pairs of anchors, in the order of `after`.
+pub(super) fn pair_anchors(before: &Snapshot, after: &Snapshot) -> Result<Vec<Pair>, Violation> {
+    let anchors = |code: &Snapshot| {
+        code.steps
+            .iter()
+            .zip(0..)
+            .filter(|(step, _)| step.is(Traits::ANCHOR))
+            .map(|(_, index)| index)
+            .collect()
+    };
+    let mut unpaired = Unpaired { before: anchors(before), after: anchors(after) };
+    let mut pairs = Vec::with_capacity(unpaired.after.len());
+    ANCHOR_KEYS.iter().for_each(|&key| unpaired.pair(before, after, key, &mut pairs));
+    pairs.sort_unstable_by_key(|pair| pair.1);
+    unpaired.explain(before, after).map_or(Ok(pairs), Err)
+}
+
+impl Unpaired {
+    /// Moves the steps whose keys agree to `pairs`.
+    pub fn pair(&mut self, before: &Snapshot, after: &Snapshot, key: Key, pairs: &mut Vec<Pair>) {
+        let keyed = |code: &Snapshot, steps: &mut Vec<u32>| {
+            let with_key = |index| (code.step(index).stretch, key.of(code, code.step(index)), index);
+            let mut keyed: Vec<_> = steps.drain(..).map(with_key).collect();
+            keyed.chunk_by_mut(|left, right| left.0 == right.0).for_each(<[_]>::sort_unstable);
+            keyed.into_iter()
+        };
+        let mut old = keyed(before, &mut self.before).peekable();
+        for (stretch, hash, index) in keyed(after, &mut self.after) {
+            while let Some(skipped) = old.next_if(|old| (old.0, old.1) < (stretch, hash)) {
+                self.before.push(skipped.2);
+            }
+            match old.next_if(|old| (old.0, old.1) == (stretch, hash)) {
+                Some(partner) => pairs.push((partner.2, index)),
+                None => self.after.push(index),
+            }
+        }
+        self.before.extend(old.map(|old| old.2));
+        self.before.sort_unstable();
+        self.after.sort_unstable();
+    }
+
+    /// What is wrong with the earliest anchor that is left over, if any is.
+    fn explain(&self, before: &Snapshot, after: &Snapshot) -> Option<Violation> {
+        // A boundary that is lost or added shifts all later stretches, so it is the cause.
+        let rank = |step: &Step| (step.stretch | 1, !step.is(Traits::BOUNDARY));
+        let lost = self.before.iter().copied().min_by_key(|&index| rank(before.step(index)));
+        let added = self.after.iter().copied().min_by_key(|&index| rank(after.step(index)));
+        let is_like = |old: u32, new: u32| before.step(old).opcode() == after.step(new).opcode();
+        let is_lost_first =
+            |&old: &u32| added.is_none_or(|new| rank(before.step(old)) <= rank(after.step(new)));
+        let (old, new) = match lost.filter(is_lost_first) {
+            Some(old) => (Some(old), self.after.iter().copied().find(|&new| is_like(old, new))),
+            None => {
+                (self.before.iter().copied().find(|&old| added.is_some_and(|new| is_like(old, new))), added)
+            }
+        };
+        Some(match (old, new) {
+            (None, None) => return None,
+            (Some(old), None) => before.blame(Side::Before, old, "is missing from the result"),
+            (None, Some(new)) => after.blame(Side::After, new, "is new, and is not a pure instruction"),
+            (Some(old), Some(new)) => match difference(before, before.step(old), after, after.step(new)) {
+                Some(difference) => after.blame(Side::After, new, difference),
+                None => after.blame(Side::After, new, "has crossed a scheduling boundary, or left its block"),
+            },
+        })
+    }
+}
+
+impl Key {
+    fn of(self, code: &Snapshot, step: &Step) -> u64 {
+        let mut hasher = HASHING.build_hasher();
+        step.instruction.opcode.hash(&mut hasher);
+        for slot in code.slots_of(step) {
+            match slot.kind {
+                Kind::Text => code.text[slot.span()].hash(&mut hasher),
+                Kind::Physical | Kind::Inert | Kind::Number => slot.payload.hash(&mut hasher),
+                _ if slot.is_write() && !self.results || slot.is_read() && !self.sources => {}
+                _ => match code.registers[slot.payload as usize].name {
+                    RegisterName::Number(number) => (number, slot.first_lane).hash(&mut hasher),
+                    RegisterName::Named(name) => (&code.text[name], slot.first_lane).hash(&mut hasher),
+                },
+            }
+        }
+        if self.memory {
+            code.text[step.memory_text].hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+}
+
+/// How two instructions differ as operations, whichever virtual registers they name.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Difference {
+    Opcode,
+    Flags,
+    OperandCount,
+    Operand(usize),
+    Memory,
+    Tie,
+}
+
+#[inline]
+pub(super) fn difference(before: &Snapshot, old: &Step, after: &Snapshot, new: &Step) -> Option<Difference> {
+    let (old_slots, new_slots) = (before.slots_of(old), after.slots_of(new));
+    let manner = |access: &MemoryAccess| (access.flags, access.address_space, access.size);
+    if old.opcode() != new.opcode() {
+        Some(Difference::Opcode)
+    } else if old.instruction.flags != new.instruction.flags {
+        Some(Difference::Flags)
+    } else if old_slots.len() != new_slots.len() {
+        Some(Difference::OperandCount)
+    } else if let Some(index) =
+        old_slots.iter().zip(new_slots).position(|(old, new)| !is_alike(before, old, after, new))
+    {
+        Some(Difference::Operand(index))
+    } else if !before.accesses_of(old).iter().map(manner).eq(after.accesses_of(new).iter().map(manner)) {
+        Some(Difference::Memory)
+    } else {
+        (new.is_tie_broken && !old.is_tie_broken).then_some(Difference::Tie)
+    }
+}
+
+#[inline]
+pub(super) fn is_alike(before: &Snapshot, old: &Slot, after: &Snapshot, new: &Slot) -> bool {
+    let role = RegisterFlags::DEF | RegisterFlags::IMPLICIT | RegisterFlags::EARLY_CLOBBER;
+    (old.kind, old.lanes, old.flags() & role) == (new.kind, new.lanes, new.flags() & role)
+        && match old.kind {
+            Kind::Text => before.text[old.span()] == after.text[new.span()],
+            _ => old.is_virtual() || old.payload == new.payload,
+        }
+}
