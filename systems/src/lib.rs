@@ -8,3 +8,4 @@ pub mod edit;
 pub mod flow;
 pub mod lists;
 pub mod stage;
+pub mod vgpr_live_range;

@@ -29,6 +29,18 @@ pub fn load(gpu: &str, mir: &str) -> World {
     world
 }
 
+/// Every function of `mir`.
+#[track_caller]
+pub fn functions(options: &ReadOptions, mir: &str) -> Vec<World> {
+    let module = Module::parse(mir.to_owned()).unwrap_or_else(|error| panic!("{}", error.render("test")));
+    let load = |index| {
+        let mut world = World::new();
+        module.load(index, options, &mut world).unwrap_or_else(|error| panic!("{}", error.render("test")));
+        world
+    };
+    (0..module.function_count()).map(load).collect()
+}
+
 /// `mir` after `pipeline`, or why it was refused or rejected.
 pub fn try_optimise(pipeline: Pipeline, options: ReadOptions, mir: &str) -> Result<String, String> {
     let module = Module::parse(mir.to_owned()).map_err(|error| error.to_string())?;

@@ -7,12 +7,15 @@ use wavelift::Pipeline;
 pub enum Pass {
     /// Read and write, and change nothing
     None,
+    /// End vector registers' live ranges early in divergent code (for `llc -stop-before=livevars`)
+    VgprLiverange,
 }
 
 impl Pass {
     pub fn pipeline(self) -> Pipeline {
         match self {
             Self::None => Pipeline::none(),
+            Self::VgprLiverange => Pipeline::vgpr_live_ranges(),
         }
     }
 }

@@ -3,7 +3,7 @@
 use bevy_ecs::change_detection::Tick;
 use bevy_ecs::entity::EntityHashSet;
 use bevy_ecs::prelude::*;
-use wavelift_components::target::KernelAttributes;
+use wavelift_components::target::{KernelAttributes, Opcode};
 use wavelift_components::{
     Annotations, Block, BlockId, Function, Instruction, InstructionFlags, Layout, Operand, OperandOf,
     Operands, Origin, PhysicalLiveIns, ReadFunction, Span, Successors, Text, VirtualRegister,
@@ -24,6 +24,7 @@ pub fn write_function(world: &World) -> String {
 
     let mut patches = class_patches(world, document);
     patches.extend(occupancy_patch(world, document));
+    patches.extend(no_phis_patch(world, document));
     patches.push((document.body, body));
     patches.sort_by_key(|(span, _)| span.start);
 
@@ -164,6 +165,13 @@ fn class_patches(world: &World, document: &Document) -> Vec<(Span, String)> {
         .filter(|(register, declared)| register.class != declared.class && !declared.listed.is_empty())
         .map(|(register, declared)| (declared.listed, register.class.name().to_owned()))
         .collect()
+}
+
+/// llc refuses a function that has a PHI and says that it has none.
+fn no_phis_patch(world: &World, document: &Document) -> Option<(Span, String)> {
+    let claim = document.no_phis_claim?;
+    let mut firsts = world.blocks().iter().filter_map(|&block| world.instructions_of(block).next());
+    firsts.any(|first| world.opcode(first) == Opcode::PHI).then(|| (claim, "false".to_owned()))
 }
 
 fn occupancy_patch(world: &World, document: &Document) -> Option<(Span, String)> {

@@ -52,6 +52,11 @@ impl Dominators {
         !inner.is_empty() && self.subtrees[dominator.index()].contains(&inner.start)
     }
 
+    /// The blocks that a block dominates, itself first, as places in the tree's pre-order.
+    pub fn subtree(&self, block: BlockId) -> std::ops::Range<u32> {
+        self.subtrees[block.index()].clone()
+    }
+
     /// The last block that dominates both.
     pub fn nearest_common(&self, first: BlockId, second: BlockId) -> Option<BlockId> {
         std::iter::successors(Some(first), |&block| self.parent(block))

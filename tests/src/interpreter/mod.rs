@@ -63,6 +63,17 @@ impl Inputs {
         }
     }
 
+    /// A short launch that explores, for comparing real kernels with [`agree_so_far`].
+    pub fn exploring(seed: u64) -> Self {
+        Self {
+            step_limit: 50_000,
+            is_launch: true,
+            tolerates_poison: true,
+            explores: true,
+            ..Self::seeded(seed)
+        }
+    }
+
     /// The same with only these lanes active.
     pub fn with_exec(self, exec: u64) -> Self {
         Self { exec, ..self }

@@ -26,6 +26,7 @@ pub(super) struct Keys {
     pub name_position: Span,
     pub is_ssa: Option<bool>,
     pub is_allocated: bool,
+    pub no_phis_claim: Option<Span>,
     pub is_entry: Option<bool>,
     pub has_calls: bool,
     pub has_stack: bool,
@@ -85,6 +86,7 @@ impl Keys {
             }
             "isSSA" => self.is_ssa = Some(value() == "true"),
             "noVRegs" => self.is_allocated = value() == "true",
+            "noPhis" => self.no_phis_claim = (value() == "true").then(|| span_of(source, value())),
             "registers" => read_registers(source, section.value, registers)?,
             "stack" | "fixedStack" => self.has_stack |= Pairs(section.value).any(|(key, _)| key == "id"),
             "frameInfo" => self.has_calls = Pairs(section.value).any(|pair| pair == ("hasCalls", "true")),

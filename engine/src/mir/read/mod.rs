@@ -34,6 +34,8 @@ pub(super) struct Document {
     pub indent: usize,
     pub occupancy_slot: OccupancySlot,
     pub occupancy: Option<u32>,
+    /// The `true` of `noPhis: true`.
+    pub no_phis_claim: Option<Span>,
     /// By virtual register.
     pub declarations: Vec<Declaration>,
     pub instruction_count: usize,
@@ -88,6 +90,7 @@ pub(super) fn load(
         indent: keys.body_indent,
         occupancy_slot: keys.occupancy_slot,
         occupancy: keys.occupancy,
+        no_phis_claim: keys.no_phis_claim,
         declarations,
         instruction_count,
         loaded: world.increment_change_tick(),
