@@ -67,7 +67,7 @@ impl Target {
 
     /// The waves that fit when each has so many vector registers.
     #[inline]
-    pub(super) fn waves_with_vgprs(self, registers: u32) -> u32 {
+    pub fn waves_with_vgprs(self, registers: u32) -> u32 {
         let granules = registers.div_ceil(self.vgpr_granule()).max(1);
         (self.total_vgprs() / self.vgpr_granule() / granules).clamp(1, self.max_waves())
     }
