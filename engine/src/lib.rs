@@ -2,13 +2,17 @@
 
 pub mod batch;
 mod engine;
+pub mod llc;
+mod message;
 pub mod mir;
 mod pipeline;
 mod pipelines;
+pub mod stats;
 mod worker;
 
 pub use bevy_ecs;
 pub use engine::{Engine, EngineError, FunctionResult, Optimised};
+pub use message::Message;
 pub use pipeline::{Pipeline, StepSystem, UnknownStep};
 pub use wavelift_components as components;
 pub use wavelift_systems as systems;

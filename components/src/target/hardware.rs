@@ -65,9 +65,14 @@ impl Target {
         extra_sgprs from 0;
     }
 
+    /// The waves that fit when each has so many SGPRs, the extra ones included, and vector registers.
+    pub fn waves_with_registers(self, sgprs: u32, vector_registers: u32) -> u32 {
+        self.waves_with_sgprs(sgprs).min(self.waves_with_vgprs(vector_registers))
+    }
+
     /// The waves that fit when each has so many vector registers.
     #[inline]
-    pub fn waves_with_vgprs(self, registers: u32) -> u32 {
+    pub(super) fn waves_with_vgprs(self, registers: u32) -> u32 {
         let granules = registers.div_ceil(self.vgpr_granule()).max(1);
         (self.total_vgprs() / self.vgpr_granule() / granules).clamp(1, self.max_waves())
     }

@@ -12,11 +12,15 @@ pub fn is_standard_stream(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
-pub(super) fn read(path: &Path) -> io::Result<Vec<u8>> {
+/// A file's content, unpacked if its name ends with `.zst`. `-` is standard input.
+pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     if is_standard_stream(path) {
         return read_limited(io::stdin().lock(), 0);
     }
     let file = File::open(path)?;
+    if path.extension().is_some_and(|ending| ending == "zst") {
+        return read_limited(zstd::Decoder::new(file)?, 0);
+    }
     let size = file.metadata()?.len();
     read_limited(file, size)
 }

@@ -10,16 +10,20 @@ mod plan;
 mod shard;
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
 
-pub use files::{is_standard_stream, write_whole};
+pub use files::{is_standard_stream, read, write_whole};
 pub use plan::{Accept, Destination, PlanError};
+pub(crate) use plan::{begins_as_mir, uncompressed_name};
 pub use shard::Shard;
 
 use crate::EngineError;
+use crate::llc::CompileError;
 use crate::mir::{Module, ReadError};
 
 /// Why one file of a batch has no result.
@@ -42,6 +46,9 @@ pub enum JobError {
     /// The engine cannot take the module.
     #[error(transparent)]
     Engine(#[from] EngineError),
+    /// The module cannot be compiled.
+    #[error(transparent)]
+    Compile(#[from] CompileError),
 }
 
 impl From<ReadError> for JobError {
@@ -54,7 +61,7 @@ impl JobError {
     /// The error as shown to a user, for a file of this name.
     pub fn render(&self, file: &str) -> String {
         match self {
-            Self::Engine(error) => error.render(file),
+            Self::Engine(error) | Self::Compile(CompileError::Engine(error)) => error.render(file),
             _ => format!("error: {file}: {self}"),
         }
     }
@@ -81,6 +88,11 @@ impl Job {
         if is_standard_stream(&self.input) { "<stdin>".to_owned() } else { self.input.display().to_string() }
     }
 
+    /// The input as statistics name it, which is the same wherever its folder lies.
+    pub fn key(&self) -> String {
+        self.name.to_string_lossy().into_owned()
+    }
+
     /// The input's content.
     pub fn read(&self) -> Result<Vec<u8>, JobError> {
         files::read(&self.input).map_err(JobError::Read)
@@ -105,6 +117,14 @@ impl Job {
         };
         let times = modified(&self.input).zip(modified(&self.output));
         self.refusal.is_none() && times.is_some_and(|(input, output)| output >= input)
+    }
+
+    fn attempt<T>(&self, work: impl FnOnce(&Self) -> Result<T, JobError>) -> Result<T, JobError> {
+        if let Some(reason) = &self.refusal {
+            return Err(JobError::Refused(reason.clone()));
+        }
+        catch_unwind(AssertUnwindSafe(|| work(self)))
+            .unwrap_or_else(|panic| Err(EngineError::from_panic(&*panic).into()))
     }
 }
 
@@ -143,23 +163,37 @@ impl Batch {
     ) -> Vec<U> {
         let mut order: Vec<usize> = (0..self.jobs.len()).collect();
         order.sort_by_key(|&index| Reverse(self.jobs[index].bytes));
-        let next = AtomicUsize::new(0);
-        let run = |&index: &usize| {
-            let job = &self.jobs[index];
-            let result = match &job.refusal {
-                Some(reason) => Err(JobError::Refused(reason.clone())),
-                None => catch_unwind(AssertUnwindSafe(|| work(job)))
-                    .unwrap_or_else(|panic| Err(EngineError::from_panic(&*panic).into())),
-            };
-            (index, finish(job, result))
-        };
-        let by_thread = rayon::broadcast(|_| {
-            std::iter::from_fn(|| order.get(next.fetch_add(1, Ordering::Relaxed)))
-                .map(run)
-                .collect::<Vec<_>>()
-        });
-        let mut results: Vec<_> = by_thread.into_iter().flatten().collect();
+        let mut results = self.deal_out(&order, |index, job| (index, finish(job, job.attempt(&work))));
         results.sort_by_key(|&(index, _)| index);
         results.into_iter().map(|(_, result)| result).collect()
+    }
+
+    /// As [`Self::run_then`], but starts the jobs and calls `finish` in the order of [`Self::jobs`].
+    /// That suits results which are printed: few of them ever wait.
+    pub fn run_in_order<T: Send>(
+        &self,
+        work: impl Fn(&Job) -> Result<T, JobError> + Sync,
+        finish: impl FnMut(&Job, Result<T, JobError>) + Send,
+    ) {
+        let queue = Mutex::new((0, BTreeMap::new(), finish));
+        self.deal_out(&Vec::from_iter(0..self.jobs.len()), |index, job| {
+            let result = job.attempt(&work);
+            let (next, waiting, finish) = &mut *queue.lock().unwrap_or_else(PoisonError::into_inner);
+            waiting.insert(index, result);
+            while let Some(result) = waiting.remove(next) {
+                finish(&self.jobs[*next], result);
+                *next += 1;
+            }
+        });
+    }
+
+    /// Has each thread take the next job of `order` until none is left.
+    fn deal_out<T: Send>(&self, order: &[usize], run: impl Fn(usize, &Job) -> T + Sync) -> Vec<T> {
+        let next = AtomicUsize::new(0);
+        let by_thread = rayon::broadcast(|_| {
+            let taken = std::iter::from_fn(|| order.get(next.fetch_add(1, Ordering::Relaxed)));
+            taken.map(|&index| run(index, &self.jobs[index])).collect::<Vec<_>>()
+        });
+        by_thread.into_iter().flatten().collect()
     }
 }

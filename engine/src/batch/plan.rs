@@ -22,7 +22,7 @@ impl Accept {
     fn takes(self, path: &Path) -> bool {
         match uncompressed_name(path).extension().and_then(|ending| ending.to_str()) {
             Some("mir") => true,
-            Some("txt") => begins_as_mir(path),
+            Some("txt") => File::open(path).is_ok_and(begins_as_mir),
             Some("ll" | "bc") => self == Self::MirAndIr,
             _ => false,
         }
@@ -36,15 +36,16 @@ impl Accept {
     }
 }
 
-fn begins_as_mir(path: &Path) -> bool {
-    let lines = File::open(path).map(|file| BufReader::new(file.take(1 << 16)).lines().map_while(Result::ok));
-    let mut lines = lines.into_iter().flatten().map(|line| line.trim_start_matches('\u{feff}').to_owned());
+/// Whether the first line that is neither blank nor a comment is one that MIR starts with.
+pub(crate) fn begins_as_mir(content: impl Read) -> bool {
+    let lines = BufReader::new(content.take(1 << 16)).lines().map_while(Result::ok);
+    let mut lines = lines.map(|line| line.trim_start_matches('\u{feff}').to_owned());
     let first = lines.find(|line| !line.trim().is_empty() && !line.starts_with('#'));
-    first.is_some_and(|line| line.starts_with("---"))
+    first.is_some_and(|line| line.starts_with("---") || line.starts_with("name:"))
 }
 
 /// `path` without a final `.zst`.
-pub(super) fn uncompressed_name(path: &Path) -> PathBuf {
+pub(crate) fn uncompressed_name(path: &Path) -> PathBuf {
     if path.extension().is_some_and(|ending| ending == "zst") { path.with_extension("") } else { path.into() }
 }
 

@@ -1,70 +1,124 @@
-//! The command line: a thin layer over the library.
+//! The command line: a thin layer over the library, with a module for each command.
 
+mod compile;
+mod console;
+mod diff;
+mod opt;
+mod options;
 mod passes;
+mod run;
+mod summary;
 
-use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::fmt::Display;
 use std::process::ExitCode;
 
-use clap::Parser;
-use wavelift::Engine;
-use wavelift::batch::{Accept, Batch, Destination};
-use wavelift::mir::ReadOptions;
+use clap::{CommandFactory, Parser, Subcommand};
+use wavelift::batch::{PlanError, interrupt};
 
+/// Lowers the register pressure of AMD GPU kernels, on the machine IR (MIR) of LLVM 22
 #[derive(Parser)]
+#[command(name = "wavelift", version)]
+#[command(after_help = "Examples:
+  wavelift compile kernels/ -o out/ --emit hsaco    LLVM IR to code objects, on every core
+  wavelift opt kernel.mir -o scheduled.mir          schedule MIR; needs no LLVM
+  wavelift pressure kernel.mir                      registers, occupancy and what limits it
+  wavelift report kernel.mir -o report.html         the same as a page, before and after
+
+The exit status is 0, 1 if any input failed, and 2 for wrong usage.")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// The number of threads [default: one for each core]
+    #[arg(short, long, value_name = "N", global = true, display_order = 100)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
+    jobs: Option<u16>,
+}
+
+#[derive(Subcommand)]
 enum Command {
-    /// Run passes on MIR
-    Opt {
-        #[arg(required = true)]
-        inputs: Vec<PathBuf>,
-        #[arg(short)]
-        output: PathBuf,
-        #[arg(long, default_value = "none")]
-        pass: Vec<passes::Pass>,
-        #[arg(short)]
-        jobs: Option<NonZeroUsize>,
-        #[arg(long)]
-        mcpu: Option<String>,
-        #[arg(long, default_value = "", allow_hyphen_values = true)]
-        mattr: String,
-        #[arg(long, default_value_t = 0)]
-        dynamic_lds: u32,
+    /// Run a pass on MIR, and write MIR
+    Opt(opt::Opt),
+    /// Turn .ll, .bc or .mir into code, with llc on both sides of the scheduler
+    Compile(compile::Compile),
+    /// Compare the --stats files of two runs
+    Diff(diff::Diff),
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example:\n  wavelift completions bash > ~/.local/share/bash-completion/completions/wavelift"
+    )]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
     },
 }
 
+/// Whether all went well, or why the command could not go on.
+type Outcome = Result<bool, Failure>;
+
+/// What ends a command as a whole.
+struct Failure {
+    status: u8,
+    message: String,
+}
+
+impl Failure {
+    fn run(message: impl Display) -> Self {
+        Self { status: 1, message: message.to_string() }
+    }
+
+    fn usage(message: impl Display) -> Self {
+        Self { status: 2, message: message.to_string() }
+    }
+}
+
+impl From<PlanError> for Failure {
+    fn from(error: PlanError) -> Self {
+        Self::usage(error)
+    }
+}
+
 pub fn main() -> ExitCode {
-    let Command::Opt { inputs, output, pass, jobs, mcpu, mattr, dynamic_lds } = Command::parse();
-    let threads = rayon::ThreadPoolBuilder::new().num_threads(jobs.map_or(0, NonZeroUsize::get));
-    threads.build_global().expect("threads can be started");
-    let batch = match Batch::plan(
-        &inputs,
-        Accept::Mir,
-        &Destination { path: output, ending: "mir", in_place: false },
-    ) {
-        Ok(batch) => batch,
-        Err(error) => {
-            eprintln!("error: {error}");
-            return ExitCode::from(2);
+    let status = match run(Arguments::parse()) {
+        Ok(is_success) => u8::from(!is_success),
+        Err(failure) => {
+            console::tell(format!("error: {}", failure.message));
+            failure.status
         }
     };
-    let pipeline = pass.iter().fold(wavelift::Pipeline::none(), |all, pass| all.followed_by(pass.pipeline()));
-    let engine =
-        Engine::new(pipeline, ReadOptions { gpu: mcpu, features: mattr, dynamic_lds_bytes: dynamic_lds });
-    let results = batch.run_then(
-        |job| {
-            let module = job.read_module()?;
-            let optimised = engine.optimise(&module)?;
-            job.write(&optimised.pieces(&module))?;
-            for function in &optimised.functions {
-                for diagnostic in &function.diagnostics {
-                    eprintln!("{}: {}: {}", job.label(), function.name, diagnostic.message);
-                }
-            }
-            Ok(!optimised.functions.iter().any(|function| function.is_rejected()))
-        },
-        |job, result| {
-            result.inspect_err(|error| eprintln!("{}", error.render(&job.label()))).unwrap_or(false)
-        },
-    );
-    ExitCode::from(u8::from(results.contains(&false)))
+    // The process is about to end by its signal, which tells a shell's loop to stop too.
+    while interrupt::is_requested() {
+        std::thread::park();
+    }
+    ExitCode::from(status)
+}
+
+/// Has Ctrl-C and `kill` wait until no child and no temporary file is left.
+#[cfg(unix)]
+fn clean_up_on_signals() -> std::io::Result<()> {
+    use signal_hook::consts::{SIGINT, SIGTERM};
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
+    let watch = move || {
+        for signal in signals.forever() {
+            interrupt::wind_down();
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+        }
+    };
+    std::thread::Builder::new().spawn(watch).map(drop)
+}
+
+fn run(arguments: Arguments) -> Outcome {
+    #[cfg(unix)]
+    clean_up_on_signals().map_err(|error| Failure::run(format!("cannot watch for signals: {error}")))?;
+    let threads = rayon::ThreadPoolBuilder::new().num_threads(arguments.jobs.unwrap_or(0).into());
+    threads.build_global().map_err(|error| Failure::run(format!("cannot start threads: {error}")))?;
+    match arguments.command {
+        Command::Opt(command) => command.run(),
+        Command::Compile(command) => command.run(),
+        Command::Diff(command) => command.run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "wavelift", &mut script);
+            console::print(&String::from_utf8_lossy(&script)).map(|()| true)
+        }
+    }
 }

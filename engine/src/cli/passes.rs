@@ -12,6 +12,10 @@ pub enum Pass {
 }
 
 impl Pass {
+    pub fn name(self) -> String {
+        clap::ValueEnum::to_possible_value(&self).map(|value| value.get_name().to_owned()).unwrap_or_default()
+    }
+
     pub fn pipeline(self) -> Pipeline {
         match self {
             Self::None => Pipeline::none(),

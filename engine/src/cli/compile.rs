@@ -1,0 +1,69 @@
+//! `wavelift compile`
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use wavelift::Pipeline;
+use wavelift::batch::{Accept, is_standard_stream};
+use wavelift::llc::{Compiler, Emit, Source, Toolchain};
+
+use super::options::{BatchOptions, TargetOptions};
+use super::run::{Done, Run};
+use super::{Failure, Outcome};
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  wavelift compile kernel.ll -o kernel.s
+  wavelift compile kernels/ -o out/ --emit hsaco --search --stats out.jsonl")]
+pub struct Compile {
+    #[command(flatten)]
+    batch: BatchOptions,
+    /// The form of the output [default: by OUT's ending, or else asm]
+    #[arg(long)]
+    emit: Option<Emit>,
+    /// Build with several settings and with plain llc, and keep the best
+    #[arg(long)]
+    search: bool,
+    /// LLVM 22's llc [default: llc-22 or llc on the path]
+    #[arg(long, value_name = "FILE", help_heading = "LLVM")]
+    llc: Option<PathBuf>,
+    /// The linker, for --emit hsaco [default: ld.lld-22 or ld.lld beside llc or on the path]
+    #[arg(long, value_name = "FILE", help_heading = "LLVM")]
+    lld: Option<PathBuf>,
+    /// Stop any one run of llc after this long
+    #[arg(long, value_name = "SECONDS", default_value_t = 600, help_heading = "LLVM")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+    timeout: u64,
+    #[command(flatten)]
+    target: TargetOptions,
+}
+
+impl Compile {
+    pub fn run(self) -> Outcome {
+        let emit = self.emit.or_else(|| Emit::of_file(&self.batch.output)).unwrap_or_default();
+        if emit != Emit::Asm && is_standard_stream(&self.batch.output) && std::io::stdout().is_terminal() {
+            return Err(Failure::usage("the output is binary, and standard output is a terminal"));
+        }
+        let run = Run::plan(&self.batch, Accept::MirAndIr, emit.ending())?;
+        let mut tools =
+            Toolchain::find(self.llc.as_deref(), Duration::from_secs(self.timeout)).map_err(Failure::run)?;
+        if emit == Emit::Hsaco {
+            tools = tools.with_linker(self.lld.as_deref()).map_err(Failure::run)?;
+        }
+        let compiler = Compiler {
+            tools,
+            emit,
+            read: self.target.read_options(),
+            pipelines: vec![("default".to_owned(), Pipeline::none())],
+            tries_plain_llc: self.search,
+            reads_allocations: self.batch.stats.is_some() || self.batch.verbose,
+        };
+        run.execute(|job| {
+            let compiled = compiler.compile(&Source::new(&job.input, job.read()?))?;
+            job.write(&[&compiled.code])?;
+            Ok(Done { records: compiled.records(&job.key()), messages: compiled.messages })
+        })
+    }
+}

@@ -1,0 +1,154 @@
+//! A static estimate of a function's time, to rank builds of the same code. It predicts no run time.
+//!
+//! One wave runs through the assembly from top to bottom. Each instruction takes its cycles to issue;
+//! memory operations join their counter's queue, and a wait lasts until enough of that queue is back.
+//! Cycles inside loops count more, by the depth that llc notes at each block.
+
+use std::collections::VecDeque;
+
+use wavelift_components::target::Target;
+
+const TRIPS_PER_LOOP: u64 = 8;
+const MAX_LOOP_DEPTH: u32 = 4;
+
+/// The hardware's counters of outstanding operations.
+#[derive(Clone, Copy)]
+enum Counter {
+    Vector,
+    Local,
+    /// Before gfx12, scalar loads count as `Local`.
+    Scalar,
+}
+
+/// Mnemonics that start a memory operation, with its counter and its round trip in cycles.
+const MEMORY: &[(&[&str], Counter, u64)] = &[
+    (&["global_", "buffer_", "tbuffer_", "flat_", "scratch_", "image_"], Counter::Vector, 400),
+    (&["ds_"], Counter::Local, 64),
+    (&["s_load", "s_buffer_load"], Counter::Scalar, 48),
+];
+
+/// Mnemonics that keep their unit busy for longer, by this factor. The first match counts.
+const SLOW: &[(&[&str], u64)] = &[
+    (&["v_wmma", "v_swmmac"], 16),
+    (&["v_mfma", "v_smfmac"], 6),
+    (&["v_exp", "v_log", "v_rcp", "v_rsq", "v_sqrt", "v_sin", "v_cos"], 4),
+    (&["v_mul_lo_u32", "v_mul_hi_u32", "v_mul_hi_i32", "v_mad_u64", "v_mad_i64", "v_mad_co_"], 4),
+    (&["s_wait", "s_delay_alu", "s_clause"], 0),
+];
+
+struct Wave {
+    generation: u32,
+    now: u64,
+    /// By counter, when each outstanding operation is back, oldest first.
+    outstanding: [VecDeque<u64>; 3],
+}
+
+/// The weighted cycles that one wave spends issuing the code in `body`, and waiting for memory.
+pub(super) fn estimate(body: &str, target: Target) -> (u64, u64) {
+    let mut wave = Wave { generation: target.generation(), now: 0, outstanding: Default::default() };
+    let (mut issuing, mut waiting, mut weight) = (0, 0, 1);
+    for line in body.lines() {
+        let (code, comment) = line.split_once(';').unwrap_or((line, ""));
+        if code.starts_with(".LBB") || comment.starts_with(" %bb.") {
+            weight = 1;
+        }
+        if let Some(depth) = loop_depth(comment) {
+            weight = TRIPS_PER_LOOP.pow(depth.min(MAX_LOOP_DEPTH));
+        }
+        let Some(instruction) = code.strip_prefix('\t').filter(|rest| rest.starts_with(char::is_lowercase))
+        else {
+            continue;
+        };
+        let (mnemonic, operands) = instruction.split_once(' ').unwrap_or((instruction, ""));
+        waiting += weight * wave.wait(mnemonic, operands.trim());
+        issuing += weight * wave.issue(mnemonic, operands.trim());
+    }
+    (issuing, waiting)
+}
+
+/// The depth of the block itself. llc also lists the loops around and inside a header.
+fn loop_depth(comment: &str) -> Option<u32> {
+    let is_own = comment.contains("in Loop:") || comment.contains("Loop Header:");
+    comment.rsplit_once("Depth=").filter(|_| is_own)?.1.trim().parse().ok()
+}
+
+fn count(text: &str) -> Option<usize> {
+    text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| usize::from_str_radix(digits, 16)).ok()
+}
+
+impl Wave {
+    fn issue(&mut self, mnemonic: &str, operands: &str) -> u64 {
+        let matches = |prefixes: &[&str]| prefixes.iter().any(|prefix| mnemonic.starts_with(prefix));
+        // From gfx10 on, stores to memory have a counter of their own, which loads do not wait for.
+        let is_uncounted =
+            self.generation >= 10 && mnemonic.contains("store") && !mnemonic.starts_with("ds_");
+        if let Some(&(_, counter, latency)) = MEMORY.iter().find(|row| matches(row.0) && !is_uncounted) {
+            let counter = match counter {
+                Counter::Scalar if self.generation < 12 => Counter::Local,
+                _ => counter,
+            };
+            self.outstanding[counter as usize].push_back(self.now + latency);
+        }
+        let slots = match mnemonic {
+            "s_nop" => 1 + count(operands).unwrap_or(0).min(15) as u64,
+            _ => SLOW.iter().find(|row| matches(row.0)).map_or(1, |row| row.1),
+        };
+        // A gfx9 wave gets a turn every four cycles.
+        let cycles = if self.generation < 10 { 4 * slots } else { slots };
+        self.now += cycles;
+        cycles
+    }
+
+    fn wait(&mut self, mnemonic: &str, operands: &str) -> u64 {
+        let start = self.now;
+        let named = |name| count(operands.split_once(name)?.1.split_once(')')?.0);
+        let plain = count(operands);
+        let (vector, local, scalar) = match mnemonic {
+            "s_waitcnt" => (named("vmcnt("), named("lgkmcnt("), None),
+            "s_wait_loadcnt" | "s_wait_samplecnt" => (plain, None, None),
+            "s_wait_dscnt" => (None, plain, None),
+            "s_wait_kmcnt" => (None, None, plain),
+            "s_wait_loadcnt_dscnt" => (plain.map(|both| both >> 8), plain.map(|both| both & 0xff), None),
+            "s_wait_storecnt_dscnt" => (None, plain.map(|both| both & 0xff), None),
+            _ => return 0,
+        };
+        for (queue, left) in self.outstanding.iter_mut().zip([vector, local, scalar]) {
+            let awaited = left.map_or(0, |left| queue.len().saturating_sub(left));
+            self.now = queue.drain(..awaited).fold(self.now, u64::max);
+        }
+        self.now - start
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn on(gpu: &str, lines: &[&str]) -> (u64, u64) {
+        estimate(&lines.join("\n"), Target::new(gpu, "").unwrap())
+    }
+
+    const LOAD: &str = "\tglobal_load_b32 v0, v1, s[0:1]";
+    const ADD: &str = "\tv_add_f32_e32 v2, v2, v2";
+
+    #[test]
+    fn work_before_a_wait_hides_latency() {
+        assert_eq!(on("gfx1100", &[LOAD, "\ts_waitcnt vmcnt(0)", ADD]), (2, 399));
+        assert_eq!(on("gfx1100", &[LOAD, ADD, "\ts_waitcnt vmcnt(0)"]), (2, 398));
+        assert_eq!(on("gfx942", &[LOAD, ADD, "\ts_waitcnt vmcnt(0)"]), (8, 392));
+    }
+
+    #[test]
+    fn a_wait_leaves_the_newest_operations_outstanding() {
+        assert_eq!(on("gfx1100", &[LOAD, "\ts_waitcnt vmcnt(1) lgkmcnt(0)"]), (1, 0));
+        assert_eq!(on("gfx1201", &[LOAD, "\tds_load_b32 v3, v4", "\ts_wait_loadcnt_dscnt 0x100"]), (2, 63));
+    }
+
+    #[test]
+    fn loops_count_more_until_they_end() {
+        let header = [".LBB0_1:  ; =>This Loop Header: Depth=1", "    ;     Child Loop BB0_2 Depth 2", ADD];
+        let inner =
+            [".LBB0_2:  ;   Parent Loop BB0_1 Depth=1", "   ; =>  This Inner Loop Header: Depth=2", ADD];
+        assert_eq!(on("gfx1100", &[&header[..], &inner, &["; %bb.3:", ADD]].concat()), (8 + 64 + 1, 0));
+    }
+}

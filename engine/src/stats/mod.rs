@@ -1,0 +1,13 @@
+//! Figures about functions and runs: the records of `--stats`, their comparison, and the time of each step.
+
+mod diff;
+mod log;
+mod measure;
+mod record;
+mod timings;
+
+pub use diff::{Change, Diff, Verdict};
+pub use log::Log;
+pub use measure::Measurement;
+pub use record::{Allocation, FORMAT, Pressure, Record, StatsError, read_records};
+pub use timings::Timings;

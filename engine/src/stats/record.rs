@@ -1,0 +1,169 @@
+//! The statistics format: one JSON object a line, for each function.
+//!
+//! Within a format, fields are only added, and readers skip those that they do not know.
+
+use serde::{Deserialize, Serialize};
+use wavelift_components::target::{Limits, RegisterCounts};
+
+use super::Measurement;
+use crate::FunctionResult;
+
+/// The number of the format that is written, and the highest that can be read.
+pub const FORMAT: u32 = 1;
+
+/// What became of one function.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// The number of the format.
+    pub format: u32,
+    /// The release that wrote it.
+    pub wavelift: String,
+    /// The input's path below the folder that was given, so that runs in different places compare.
+    pub file: String,
+    /// The function's name.
+    pub function: String,
+    /// The GPU.
+    pub gpu: String,
+    /// Instructions in the MIR, after the passes.
+    pub instructions: usize,
+    /// Whether the checker refused the result.
+    pub rejected: bool,
+    /// The engine's figures before its passes.
+    pub before: Option<Pressure>,
+    /// The engine's figures for what was written; `None` if plain llc built it.
+    pub after: Option<Pressure>,
+    /// Under `compile`: the setting whose build was kept, or `llc`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub built_by: Option<String>,
+    /// Under `compile`: what llc's allocator really needed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allocation: Option<Allocation>,
+}
+
+impl Record {
+    /// The record of a function that the engine has run on.
+    pub fn new(file: &str, function: &FunctionResult<Measurement>) -> Self {
+        let Measurement { gpu, instructions, before, after, .. } = function.value.clone();
+        let rejected = function.is_rejected();
+        Self {
+            format: FORMAT,
+            wavelift: env!("CARGO_PKG_VERSION").to_owned(),
+            file: file.to_owned(),
+            function: function.name.clone(),
+            gpu: gpu.to_owned(),
+            instructions,
+            rejected,
+            after: if rejected { before.clone() } else { after },
+            before,
+            built_by: None,
+            allocation: None,
+        }
+    }
+
+    /// The record as a line of a statistics file, with its newline.
+    pub fn to_line(&self) -> String {
+        serde_json::to_string(self).expect("a record has only strings and integers") + "\n"
+    }
+}
+
+/// The most registers that are live at once, and what follows from that.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pressure {
+    /// SGPRs.
+    pub sgpr: u32,
+    /// Architectural VGPRs.
+    pub vgpr: u32,
+    /// AGPRs.
+    pub agpr: u32,
+    /// Waves per SIMD, if the allocator needs no more than this.
+    pub occupancy: u32,
+    /// What keeps the function from one more wave.
+    pub limited_by: String,
+    /// SGPRs beyond what the allocator may use.
+    pub excess_sgpr: u32,
+    /// VGPRs and AGPRs beyond what the allocator may use.
+    pub excess_vgpr: u32,
+}
+
+impl Pressure {
+    /// The figures for a function with these limits and this peak.
+    pub fn new(limits: &Limits, peak: RegisterCounts) -> Self {
+        let excess = limits.spill_limit().excess(peak);
+        // What does not fit is spilled, and costs no wave.
+        let occupancy = limits.occupancy(RegisterCounts {
+            sgpr: peak.sgpr - excess.sgpr,
+            vgpr: peak.vgpr - excess.vgpr,
+            agpr: peak.agpr - excess.agpr,
+        });
+        Self {
+            sgpr: peak.sgpr,
+            vgpr: peak.vgpr,
+            agpr: peak.agpr,
+            occupancy: occupancy.waves,
+            limited_by: occupancy.limited_by.name().to_owned(),
+            excess_sgpr: excess.sgpr,
+            excess_vgpr: excess.vgpr + excess.agpr,
+        }
+    }
+}
+
+/// A function as llc emitted it. A count is `None` where llc leaves it to be worked out from the callees.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Allocation {
+    /// SGPRs, with those behind `vcc` and the like.
+    pub sgpr: Option<u32>,
+    /// Vector registers that a wave is charged for, AGPRs included.
+    pub vgpr: Option<u32>,
+    /// AGPRs.
+    pub agpr: Option<u32>,
+    /// Waves per SIMD; `None` for a function that is called.
+    pub occupancy: Option<u32>,
+    /// Spilled SGPRs. llc counts them for kernels only.
+    pub sgpr_spills: u32,
+    /// Spilled VGPRs.
+    pub vgpr_spills: u32,
+    /// Bytes of stack for each work-item.
+    pub scratch_bytes: Option<u32>,
+    /// A static estimate of the cycles that one wave issues for, with loops weighted.
+    pub issue_cycles: u64,
+    /// A static estimate of the cycles that one wave waits for memory, with loops weighted.
+    pub wait_cycles: u64,
+}
+
+impl Allocation {
+    /// The estimated cycles that each wave costs its SIMD: while one waits, the others can run.
+    pub fn estimated_time(&self) -> f64 {
+        self.issue_cycles as f64 + self.wait_cycles as f64 / f64::from(self.occupancy.unwrap_or(1).max(1))
+    }
+}
+
+/// A line of a statistics file that cannot be read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {cause}")]
+pub struct StatsError {
+    /// Its number, from 1.
+    pub line: usize,
+    /// What is wrong with it.
+    pub cause: String,
+}
+
+/// The records of a statistics file, or of several that were joined.
+pub fn read_records(text: &str) -> Result<Vec<Record>, StatsError> {
+    let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}')).zip(1..);
+    let filled = lines.filter(|(text, _)| !text.trim().is_empty());
+    filled.map(|(text, line)| read_record(text).map_err(|cause| StatsError { line, cause })).collect()
+}
+
+fn read_record(text: &str) -> Result<Record, String> {
+    #[derive(Deserialize)]
+    struct Header {
+        format: u32,
+    }
+    let malformed = |error: serde_json::Error| {
+        format!("this is no record of wavelift's --stats: {}", error.to_string().replace("line 1 ", ""))
+    };
+    match serde_json::from_str::<Header>(text).map_err(malformed)?.format {
+        1..=FORMAT => serde_json::from_str(text).map_err(malformed),
+        other => Err(format!("the record has format {other}, and this release reads up to format {FORMAT}")),
+    }
+}
