@@ -8,6 +8,26 @@ impl Pipeline {
         Self::default()
     }
 
+    /// Removes the copies from vector to scalar registers that instruction selection leaves, on SSA form.
+    pub fn fix_sgpr_copies() -> Self {
+        use wavelift_systems::{sgpr_copies, stage};
+        Self::default()
+            .then("require-ssa", stage::require_ssa)
+            .then("index-uses", sgpr_copies::index_uses)
+            .then("find-illegal-copies", sgpr_copies::find_illegal_copies)
+            .then("lane-writes", sgpr_copies::fix_lane_writes)
+            .then("choose-lowerings", sgpr_copies::choose_lowerings)
+            .then("move-to-vector-unit", sgpr_copies::move_to_vector_unit)
+            .then("waterfall-loops", sgpr_copies::build_waterfall_loops)
+            .then("read-first-lanes", sgpr_copies::read_first_lanes)
+            .then("scc-copies", sgpr_copies::lower_scc_copies)
+            .then("keep-copies-scalar", sgpr_copies::keep_copies_scalar)
+            .then("fold-sequences", sgpr_copies::fold_copies_into_sequences)
+            .then("settle-phis", sgpr_copies::settle_phis)
+            .then("merge-m0", sgpr_copies::merge_m0_initialisations)
+            .then("drop-index", sgpr_copies::drop_index)
+    }
+
     /// Ends vector registers' live ranges early in divergent if/else and waterfall loops, on SSA form.
     pub fn vgpr_live_ranges() -> Self {
         use wavelift_systems::{flow, stage, vgpr_live_range};

@@ -7,5 +7,6 @@ pub mod checkpoint;
 pub mod edit;
 pub mod flow;
 pub mod lists;
+pub mod sgpr_copies;
 pub mod stage;
 pub mod vgpr_live_range;

@@ -35,22 +35,39 @@ enum Constants {
     Literal,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Format {
+    Integer,
+    Float,
+    Bfloat,
+}
+
 /// How a source reads a constant: as `count` elements of `bits` each.
 #[derive(Clone, Copy)]
 struct Source {
     constants: Constants,
-    float: bool,
+    format: Format,
     bits: u8,
     count: u8,
 }
 
 const fn int(constants: Constants, bits: u8, count: u8) -> Source {
-    Source { constants, float: false, bits, count }
+    Source { constants, format: Format::Integer, bits, count }
 }
 
 const fn float(constants: Constants, bits: u8, count: u8) -> Source {
-    Source { constants, float: true, bits, count }
+    Source { constants, format: Format::Float, bits, count }
 }
+
+const fn bfloat(constants: Constants, count: u8) -> Source {
+    Source { constants, format: Format::Bfloat, bits: 16, count }
+}
+
+/// The inline constants beside small integers: 0.5, 1, 2 and 4 with either sign, and last 1/(2π).
+const HALVES: [u64; 5] = [0x3800, 0x3c00, 0x4000, 0x4400, 0x3118];
+const BFLOATS: [u64; 5] = [0x3f00, 0x3f80, 0x4000, 0x4080, 0x3e22];
+const SINGLES: [u64; 5] = [0x3f00_0000, 0x3f80_0000, 0x4000_0000, 0x4080_0000, 0x3e22_f983];
+const DOUBLES: [u64; 5] = [0x3fe0 << 48, 0x3ff0 << 48, 0x4000 << 48, 0x4010 << 48, 0x3fc4_5f30_6dc9_c882];
 
 /// AMDGPU's own operand types are private to LLVM. They are numbered from here, in this order.
 const FIRST_SOURCE: u8 = 13;
@@ -62,9 +79,9 @@ const SOURCES: [Source; 32] = {
         int(Any, 16, 1),
         float(Any, 32, 1),
         float(Any, 64, 1),
-        float(Any, 16, 1), // bfloat
+        bfloat(Any, 1),
         float(Any, 16, 1),
-        float(Any, 16, 2), // bfloat
+        bfloat(Any, 2),
         float(Any, 16, 2),
         float(Any, 16, 2), // one value for both halves
         int(Any, 16, 2),
@@ -74,12 +91,12 @@ const SOURCES: [Source; 32] = {
         int(Inline, 16, 1),
         int(Inline, 32, 1),
         int(Inline, 64, 1),
-        float(Inline, 16, 1), // bfloat
+        bfloat(Inline, 1),
         float(Inline, 16, 1),
         float(Inline, 32, 1),
         float(Inline, 64, 1),
         int(Inline, 16, 2),
-        float(Inline, 16, 2), // bfloat
+        bfloat(Inline, 2),
         float(Inline, 16, 2),
         int(Inline, 32, 1),    // a barrier's number
         float(Literal, 32, 1), // this and the next two: the constant of FMAMK and the like
@@ -118,6 +135,29 @@ impl OperandType {
         self.source().is_some_and(|source| source.constants != Constants::Literal)
     }
 
+    /// Whether `value` is encoded here without a literal.
+    pub fn is_inline_constant(self, value: i64) -> bool {
+        let Some(source) = self.source().filter(|_| self.takes_inline_constant()) else { return false };
+        let is_small = |value: i64| (-16..=64).contains(&value);
+        let is_float = |pattern: u64, bits: u32, floats: [u64; 5]| {
+            floats.contains(&pattern) || floats[..4].contains(&(pattern ^ 1 << (bits - 1)))
+        };
+        let (dword, halves) =
+            (u64::from(value as u32), if source.format == Format::Bfloat { BFLOATS } else { HALVES });
+        match (source.bits, source.count, source.format) {
+            (64, ..) => is_small(value) || is_float(value as u64, 64, DOUBLES),
+            (16, 1, Format::Integer) => is_small(value),
+            (16, 1, _) => {
+                (-0x8000..=0xffff).contains(&value)
+                    && (is_small((value as i16).into()) || is_float(dword & 0xffff, 16, halves))
+            }
+            (16, _, Format::Float | Format::Bfloat) => {
+                is_small((value as i32).into()) || is_float(dword, 16, halves)
+            }
+            _ => is_small((value as i32).into()) || is_float(dword, 32, SINGLES),
+        }
+    }
+
     /// Whether the operand takes a literal. In a VOP3 opcode it also needs `Feature::Vop3Literal`.
     pub fn takes_literal(self) -> bool {
         self.source().is_some_and(|source| source.constants != Constants::Inline)
@@ -130,7 +170,7 @@ impl OperandType {
 
     /// Whether a constant here is read as floating point.
     pub fn is_float(self) -> bool {
-        self.source().is_some_and(|source| source.float)
+        self.source().is_some_and(|source| source.format != Format::Integer)
     }
 
     /// Whether a constant here is a pair of elements.

@@ -89,7 +89,10 @@ private:
   TargetSchedModel Model;
 
   const SIInstrInfo &si() const { return reinterpret_cast<const SIInstrInfo &>(Mode.instructions()); }
-  bool isScalar() const { return Descriptor.TSFlags & 1; }
+  // The V_S_ transcendentals run on the vector unit, but read and write SGPRs.
+  bool isScalar() const {
+    return Descriptor.TSFlags & 1 || Mode.instructions().getName(Descriptor.getOpcode()).starts_with("V_S_");
+  }
 
   void addOperand(unsigned Index, const OperandNames &Operands) {
     bool IsDef = Index < Descriptor.getNumDefs();

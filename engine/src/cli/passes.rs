@@ -5,6 +5,8 @@ use wavelift::Pipeline;
 /// What `opt` can run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Pass {
+    /// Remove copies from vector to scalar registers, just after instruction selection
+    FixSgprCopies,
     /// Read and write, and change nothing
     None,
     /// End vector registers' live ranges early in divergent code (for `llc -stop-before=livevars`)
@@ -18,6 +20,7 @@ impl Pass {
 
     pub fn pipeline(self) -> Pipeline {
         match self {
+            Self::FixSgprCopies => Pipeline::fix_sgpr_copies(),
             Self::None => Pipeline::none(),
             Self::VgprLiverange => Pipeline::vgpr_live_ranges(),
         }

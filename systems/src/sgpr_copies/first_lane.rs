@@ -1,0 +1,80 @@
+//! Reads a value that all lanes share into SGPRs, a dword at a time.
+
+use bevy_ecs::prelude::*;
+use smallvec::SmallVec;
+use wavelift_components::target::{Bank, Opcode, RegClass, opcode, reg_class};
+use wavelift_components::{Operand, RegisterOperand, VirtualReg};
+
+use super::classes::{FIRST_LANE, VGPR_32, dwords, in_sequence};
+use super::editor::{Editor, Place, edit, read, reread, write};
+use super::index::Node;
+
+pub const READ_FIRST_LANE: Opcode = opcode!("V_READFIRSTLANE_B32");
+
+/// Turns the copies whose chains stay scalar into `V_READFIRSTLANE_B32`s.
+pub fn read_first_lanes(world: &mut World) {
+    edit(world, |editor| {
+        for copy in std::mem::take(&mut editor.pending.first_lanes) {
+            if editor.is_illegal_copy(copy) {
+                editor.lower_to_first_lane(copy);
+            }
+        }
+    });
+}
+
+impl Editor<'_> {
+    fn lower_to_first_lane(&mut self, copy: Node) {
+        let (Some(result), Some(source)) = (self.index.reg(copy, 0), self.register(copy, 1)) else { return };
+        let at = self.before(copy);
+        if self.bits(source) > 32 {
+            let parts: SmallVec<[_; 8]> = self
+                .each_dword(source)
+                .into_iter()
+                .map(|part| {
+                    let part = self.emit_value(at, VGPR_32, Opcode::COPY, [part]);
+                    read(self.emit_value(at, FIRST_LANE, READ_FIRST_LANE, [read(part)]))
+                })
+                .collect();
+            self.emit(at, Opcode::REG_SEQUENCE, [write(result)].into_iter().chain(in_sequence(parts)));
+        } else if self.constrain(result, FIRST_LANE) {
+            let source = self.readable(at, source);
+            self.emit(at, READ_FIRST_LANE, [write(result), reread(source.into())]);
+        } else {
+            let scalar = self.first_lane(at, source, None);
+            let is_half = self.class(result).bits() == 16;
+            let scalar = RegisterOperand::read(scalar);
+            return self.set_operand(copy, 1, if is_half { scalar.part(super::true16::LOW) } else { scalar });
+        }
+        self.erase(copy);
+    }
+
+    /// A new scalar register with the first lane of `source`, within `wanted` if that is possible.
+    pub fn first_lane(&mut self, at: Place, source: RegisterOperand, wanted: Option<RegClass>) -> VirtualReg {
+        let source = self.readable(at, source);
+        let bits = self.bits(source);
+        let class = if bits == 32 { FIRST_LANE } else { self.class_in(Bank::Sgpr, bits) };
+        let class = wanted.and_then(|wanted| wanted.common_subclass(class)).unwrap_or(class);
+        if bits == 32 {
+            return self.emit_value(at, class, READ_FIRST_LANE, [reread(source.into())]);
+        }
+        let read_part = |part| read(self.emit_value(at, reg_class!("sgpr_32"), READ_FIRST_LANE, [part]));
+        let parts: SmallVec<[_; 8]> = dwords_of(source, bits).map(read_part).collect();
+        self.emit_value(at, class, Opcode::REG_SEQUENCE, in_sequence(parts))
+    }
+
+    /// `source` as whole VGPRs.
+    pub fn readable(&mut self, at: Place, source: RegisterOperand) -> RegisterOperand {
+        let source = self.in_vgprs(at, source);
+        self.with_width(at, source, self.bits(source).max(32))
+    }
+
+    fn each_dword(&self, source: RegisterOperand) -> SmallVec<[Operand; 8]> {
+        dwords_of(source, self.bits(source)).collect()
+    }
+}
+
+/// Each dword of a register operand that is wider than one.
+pub fn dwords_of(source: RegisterOperand, bits: u32) -> impl Iterator<Item = Operand> {
+    (0..bits / 32)
+        .map(move |dword| reread(dwords(source, dword, 1).expect("a tuple has each of its dwords").into()))
+}

@@ -1,0 +1,156 @@
+//! Moves the instructions that only hand values on: copies, PHIs, `REG_SEQUENCE`s and the like.
+
+use wavelift_components::target::{Bank, Opcode, PhysReg, RegClass, SubReg, opcode};
+use wavelift_components::{Operand, RegisterFlags, RegisterOperand, VirtualReg};
+
+use super::classes::{LANE_BOOLEAN, VGPR_32, is_scalar, is_vector};
+use super::editor::{Editor, Place, read, reread};
+use super::index::{Node, Use};
+
+/// How far a chain of copies is followed to see whether its value is undefined.
+const COPY_DEPTH: usize = 64;
+
+impl Editor<'_> {
+    pub fn move_pass_through(&mut self, node: Node) {
+        let Some(class) = self.class_at(node, 0).filter(|&class| is_scalar(class)) else { return };
+        let Some(result) = self.index.reg(node, 0) else { return self.feed_physical_result(node) };
+        let class = self.class_in(Bank::Vgpr, class.bits());
+        if self.is(node, Opcode::COPY) && self.bypass_copy(node, result, class) {
+            return;
+        }
+        self.set_class(result, class);
+        match self.opcode(node) {
+            Opcode::COPY => self.fit_copied_width(node),
+            Opcode::PHI => self.unify_phi_inputs(node),
+            Opcode::REG_SEQUENCE => self.move_sequence_inputs(node),
+            Opcode::INSERT_SUBREG => self.give_class(Use { user: node, slot: 1 }, class),
+            _ => {}
+        }
+        self.follow(result);
+    }
+
+    /// A physical SGPR cannot change its bank, so it gets the first lane.
+    fn feed_physical_result(&mut self, node: Node) {
+        for slot in 1..self.index.slot_count(node) {
+            if let Some(source) = self.register(node, slot).filter(|&source| self.holds_vector(source.into()))
+            {
+                let at = self.before_use(Use { user: node, slot });
+                let scalar = self.first_lane(at, source, None);
+                self.redirect(node, slot, scalar);
+            }
+        }
+    }
+
+    /// Has the users of a copy read its source, if that can have the class that they need.
+    fn bypass_copy(&mut self, copy: Node, result: VirtualReg, class: RegClass) -> bool {
+        let source = self.register(copy, 1).filter(|source| source.sub.is_none() && !source.is_undef());
+        let Some(source) =
+            source.and_then(|source| source.virtual_reg()).filter(|&reg| self.constrain(reg, class))
+        else {
+            return false;
+        };
+        self.erase(copy);
+        self.replace_uses(result, source).into_iter().for_each(|found| self.follow_use(found));
+        true
+    }
+
+    /// Gives all inputs of a vector PHI one class, so that its copies will be legal.
+    pub fn unify_phi_inputs(&mut self, phi: Node) {
+        let Some(result) = self.class_at(phi, 0) else { return };
+        let class =
+            self.class_in(if result.bank() == Bank::Agpr { Bank::Agpr } else { Bank::Vgpr }, result.bits());
+        for slot in (1..self.index.slot_count(phi)).step_by(2) {
+            self.give_class(Use { user: phi, slot }, class);
+        }
+    }
+
+    /// Later passes fold operands better when all parts of a vector tuple are VGPRs.
+    fn move_sequence_inputs(&mut self, sequence: Node) {
+        for slot in (1..self.index.slot_count(sequence)).step_by(2) {
+            if let Some(input) = self.register(sequence, slot) {
+                let class = self.class_in(Bank::Vgpr, self.bits(input));
+                self.give_class(Use { user: sequence, slot }, class);
+                self.fit_passed_width(Use { user: sequence, slot });
+            }
+        }
+    }
+
+    /// Has a use read a register of exactly `class`, through a copy if need be.
+    fn give_class(&mut self, found @ Use { user, slot }: Use, class: RegClass) {
+        let Some(reg) = self.index.reg(user, slot).filter(|&reg| self.class(reg) != class) else { return };
+        let input = self.register(user, slot).expect("a use is a register");
+        if self.part_class(input) == Some(class) {
+            return;
+        }
+        let at = self.before_use(found);
+        let copy = self.repeat_constant(at, input, class).unwrap_or_else(|| {
+            // The mask keeps a copy from being moved to where other lanes are active.
+            let mask = RegisterOperand::read(PhysReg::EXEC).with(RegisterFlags::IMPLICIT);
+            let mask = self.is_defined(reg).then_some(mask.into());
+            self.emit_value(at, class, Opcode::COPY, [reread(input.into())].into_iter().chain(mask))
+        });
+        self.redirect(user, slot, copy);
+    }
+
+    /// Moves a constant into a new register in place of copying it, where that is no longer.
+    fn repeat_constant(&mut self, at: Place, input: RegisterOperand, class: RegClass) -> Option<VirtualReg> {
+        let (value, reg) = (self.constant_in(input)?.immediate()?, input.virtual_reg()?);
+        let is_inline = opcode!("V_MOV_B32_e32").operand_type(1).is_inline_constant(value);
+        let opcode = match (class.bank(), class.bits()) {
+            _ if class == LANE_BOOLEAN || class.bits() != self.bits(input) => return None,
+            (Bank::Vgpr, 32) if is_inline || self.real_uses(reg).nth(1).is_none() => opcode!("V_MOV_B32_e32"),
+            (Bank::Vgpr, 64) => opcode!("V_MOV_B64_PSEUDO"),
+            (Bank::Agpr, 32) if is_inline => opcode!("V_ACCVGPR_WRITE_B32_e64"),
+            _ => return None,
+        };
+        Some(self.emit_value(at, class, opcode, [Operand::Immediate(value)]))
+    }
+
+    /// False if a register has no definition, or is a copy of an `IMPLICIT_DEF`.
+    fn is_defined(&self, reg: VirtualReg) -> bool {
+        let copied = |&node: &Node| {
+            self.is(node, Opcode::COPY).then(|| self.index.definition(self.index.reg(node, 1)?))?
+        };
+        let mut sources =
+            std::iter::successors(self.index.definition(reg), copied).take(COPY_DEPTH).peekable();
+        sources.peek().is_some() && sources.all(|node| !self.is(node, Opcode::IMPLICIT_DEF))
+    }
+
+    /// Turns a copy from 16 to 32 bits into a `REG_SEQUENCE`, and one the other way into a copy of the low half.
+    pub fn fit_copied_width(&mut self, copy: Node) {
+        let (Some(result), Some(source)) = (self.index.reg(copy, 0), self.register(copy, 1)) else { return };
+        if !is_vector(self.class(result)) || !self.holds_vector(source.into()) {
+            return;
+        }
+        match (self.class(result).bits(), self.bits(source)) {
+            (32, 16) if self.constrain(result, VGPR_32) => {
+                self.widen_into(self.before(copy), result, source);
+                self.erase(copy);
+            }
+            (32, 16) => {
+                let wide = self.widen(self.before(copy), source);
+                self.set_operand(copy, 1, read(wide));
+            }
+            (16, 32) => self.narrow(Use { user: copy, slot: 1 }),
+            _ => {}
+        }
+    }
+
+    /// The width that a use in an instruction that hands values on stands for.
+    pub fn passed_bits(&self, Use { user, slot }: Use) -> Option<u32> {
+        let index_at = |slot| match self.operand(user, slot)? {
+            Operand::SubRegIndex(sub) => Some(sub.bits()),
+            Operand::Immediate(id) => {
+                usize::try_from(id).ok().filter(|&id| id < SubReg::COUNT).map(|id| SubReg(id as u16).bits())
+            }
+            _ => None,
+        };
+        match (self.opcode(user), slot) {
+            (Opcode::REG_SEQUENCE, _) | (Opcode::INSERT_SUBREG | Opcode::SUBREG_TO_REG, 2) => {
+                index_at(slot + 1)
+            }
+            (Opcode::EXTRACT_SUBREG, _) => None,
+            _ => self.class_at(user, 0).map(RegClass::bits),
+        }
+    }
+}

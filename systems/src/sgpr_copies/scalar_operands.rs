@@ -1,0 +1,103 @@
+//! Instructions that stay as they are, but have got a vector value in an operand that must be scalar.
+//!
+//! Descriptors, buffer offsets and call targets may truly differ between lanes, and get a waterfall
+//! loop. Any other such operand was selected because its value is uniform, and reads the first lane.
+
+use smallvec::SmallVec;
+use wavelift_components::target::{Bank, Opcode, OpcodeFlags, OperandName, PhysReg, RegClass, opcode};
+use wavelift_components::{Operand, RegisterOperand, VirtualReg};
+
+use super::classes::is_scalar;
+use super::editor::{Editor, reread};
+use super::index::{Node, Use};
+
+/// Scalar computations on lane masks, which mean nothing lane by lane.
+const MASK_OPERATIONS: [Opcode; 7] = [
+    opcode!("S_BITREPLICATE_B64_B32"),
+    opcode!("S_QUADMASK_B32"),
+    opcode!("S_QUADMASK_B64"),
+    opcode!("S_WQM_B32"),
+    opcode!("S_WQM_B64"),
+    opcode!("S_INVERSE_BALLOT_U32"),
+    opcode!("S_INVERSE_BALLOT_U64"),
+];
+
+/// An operand that must be scalar and is not.
+pub struct Misfit {
+    pub slot: usize,
+    pub register: RegisterOperand,
+    pub class: RegClass,
+}
+
+impl Editor<'_> {
+    pub fn misfits(&self, node: Node) -> SmallVec<[Misfit; 2]> {
+        let opcode = self.opcode(node);
+        let misfit = |slot| {
+            let class = self.target.operand_class(opcode, slot).filter(|&class| is_scalar(class))?;
+            let register =
+                self.register(node, slot).filter(|&register| self.holds_vector(register.into()))?;
+            Some(Misfit { slot, register, class })
+        };
+        (opcode.def_count()..opcode.operand_count()).filter_map(misfit).collect()
+    }
+
+    pub fn fix_scalar_operands(&mut self, node: Node) {
+        let opcode = self.opcode(node);
+        let computes = opcode.def_count() > 0 || opcode.implicit_defs().any(|reg| reg == PhysReg::SCC);
+        if self.has(node, OpcodeFlags::MUBUF | OpcodeFlags::MTBUF | OpcodeFlags::IMAGE)
+            || opcode == opcode!("SI_CALL_ISEL")
+        {
+            self.pending.waterfalls.push(node);
+        } else if self.has(node, OpcodeFlags::SALU) && computes && !MASK_OPERATIONS.contains(&opcode) {
+            self.refuse(node, "it has no vector form, and one of its sources is in vector registers");
+        } else if !self.use_vector_address(node) {
+            self.read_misfits(node);
+        }
+    }
+
+    pub fn read_misfits(&mut self, node: Node) {
+        // Operands that shared an SGPR must go on sharing one, for the constant bus.
+        let mut done: SmallVec<[(Operand, VirtualReg); 2]> = SmallVec::new();
+        for Misfit { slot, register, class } in self.misfits(node) {
+            let value = reread(register.into());
+            let known = done.iter().find(|known| known.0 == value).map(|known| known.1);
+            let known = known.filter(|&scalar| self.constrain(scalar, class));
+            let scalar = known.unwrap_or_else(|| self.first_lane(self.before(node), register, Some(class)));
+            self.redirect(node, slot, scalar);
+            done.push((value, scalar));
+        }
+    }
+
+    /// Inline assembly that was given an SGPR has asked for one.
+    pub fn fix_assembly_operand(&mut self, Use { user, slot }: Use) {
+        let register = self.register(user, slot).expect("a use is a register");
+        let scalar = self.first_lane(self.before(user), register, None);
+        self.redirect(user, slot, scalar);
+    }
+
+    /// Rewrites a global or scratch access to take its base from VGPRs, if it has no offset there.
+    fn use_vector_address(&mut self, node: Node) -> bool {
+        let opcode = self.opcode(node);
+        let (Some(base), Some(new)) = (opcode.operand_index(OperandName::Saddr), opcode.vaddr_form()) else {
+            return false;
+        };
+        let Some(address) = new.operand_index(OperandName::Vaddr) else { return false };
+        let mut operands = self.operands(node);
+        let offset = opcode.operand_index(OperandName::Vaddr);
+        let offset_reg = offset.and_then(|slot| self.index.reg(node, slot));
+        if let Some(slot) = offset {
+            if operands[slot].register().and_then(|offset| self.constant_in(offset))
+                != Some(Operand::Immediate(0))
+            {
+                return false;
+            }
+            operands[slot] = operands[base];
+            operands.remove(base);
+        }
+        let access = self.rewrite(node, new, &operands);
+        let class = self.target.operand_class(new, address).unwrap_or(self.class_in(Bank::Vgpr, 64));
+        self.fit_operand(Use { user: access, slot: address }, class);
+        offset_reg.into_iter().for_each(|reg| self.erase_if_unused(reg));
+        true
+    }
+}

@@ -1,0 +1,103 @@
+//! What instructions do to `$scc` and `$m0`, and where those are live.
+
+use bevy_ecs::prelude::*;
+use bitvec::prelude::*;
+use wavelift_components::target::{PhysReg, phys_reg};
+use wavelift_components::{BlockId, Layout, Operand, PhysicalLiveIns, ReadFunction, Reg, RegisterOperand};
+
+use super::index::Index;
+use crate::flow::FlowGraph;
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Effects: u8 {
+        const READS_SCC = 1;
+        const WRITES_SCC = 1 << 1;
+        const READS_M0 = 1 << 2;
+        const WRITES_M0 = 1 << 3;
+        /// A call, which leaves any value in both.
+        const CLOBBERS = 1 << 4;
+    }
+}
+
+impl Effects {
+    #[inline]
+    pub fn of(operand: Operand) -> Self {
+        const M0_LOW: PhysReg = phys_reg!("m0_lo16");
+        match operand {
+            Operand::Register(register @ RegisterOperand { reg: Reg::Physical(reg), .. }) => {
+                let special = match reg {
+                    PhysReg::SCC => SCC,
+                    PhysReg::M0 | M0_LOW => M0,
+                    _ => return Self::empty(),
+                };
+                match register.is_def() {
+                    true => special.writes - Self::CLOBBERS,
+                    false if register.is_undef() => Self::empty(),
+                    false => special.reads,
+                }
+            }
+            Operand::RegisterMask(..) => Self::CLOBBERS,
+            _ => Self::empty(),
+        }
+    }
+}
+
+/// One of the two registers.
+#[derive(Clone, Copy)]
+pub struct Special {
+    reg: PhysReg,
+    pub reads: Effects,
+    pub writes: Effects,
+}
+
+pub const SCC: Special = Special {
+    reg: PhysReg::SCC,
+    reads: Effects::READS_SCC,
+    writes: Effects::WRITES_SCC.union(Effects::CLOBBERS),
+};
+pub const M0: Special = Special {
+    reg: PhysReg::M0,
+    reads: Effects::READS_M0,
+    writes: Effects::WRITES_M0.union(Effects::CLOBBERS),
+};
+
+impl Special {
+    /// Whether the register is live before an instruction.
+    pub fn is_live_before(self, effects: Effects, is_live_after: bool) -> bool {
+        effects.intersects(self.reads) || is_live_after && !effects.intersects(self.writes)
+    }
+
+    pub fn liveness(self, world: &World, index: &Index) -> Liveness {
+        let count = world.resource::<Layout>().count();
+        let (mut live_in, mut is_touched) = (bitvec![0; count], bitvec![0; count]);
+        for &block in world.blocks() {
+            let first = index.forwards(block).map(|node| index[node].effects);
+            let first = first.into_iter().find(|effects| effects.intersects(self.reads | self.writes));
+            let listed = &world.component::<PhysicalLiveIns>(world.block_entity(block)).0;
+            let is_listed = listed.iter().any(|&(reg, _)| reg == self.reg);
+            live_in.set(block.index(), first.map_or(is_listed, |effects| effects.intersects(self.reads)));
+            is_touched.set(block.index(), first.is_some());
+        }
+        let mut live_out = bitvec![0; count];
+        let mut open: Vec<_> = live_in.iter_ones().map(|block| BlockId(block as u32)).collect();
+        if !open.is_empty() {
+            let graph = FlowGraph::of(world);
+            while let Some(block) = open.pop() {
+                for &from in graph.predecessors(block) {
+                    live_out.set(from.index(), true);
+                    if !is_touched[from.index()] && !live_in.replace(from.index(), true) {
+                        open.push(from);
+                    }
+                }
+            }
+        }
+        Liveness { live_in, live_out }
+    }
+}
+
+/// By block.
+pub struct Liveness {
+    pub live_in: BitVec,
+    pub live_out: BitVec,
+}
