@@ -20,11 +20,11 @@ struct Step {
 
 impl Step {
     fn new<M>(name: &'static str, system: impl StepSystem<M>) -> Self {
-        Self { name, instantiate: Arc::new(move || system.clone().into_configs()) }
+        Self { name, instantiate: Arc::new(move || system.clone().into_configs().chain()) }
     }
 }
 
-/// Any bevy system, or tuple of systems, that can be copied to each worker.
+/// Any bevy system that can be copied to each worker, or a tuple of them, which run in order.
 pub trait StepSystem<M>: IntoScheduleConfigs<ScheduleSystem, M> + Clone + Send + Sync + 'static {}
 
 impl<M, S: IntoScheduleConfigs<ScheduleSystem, M> + Clone + Send + Sync + 'static> StepSystem<M> for S {}

@@ -1,5 +1,8 @@
 //! The standard pipelines, each a flat list of systems.
 
+use wavelift_systems::schedule::ScheduleOptions;
+use wavelift_systems::{dag, flow, liveness, pressure, region, schedule, stage};
+
 use crate::Pipeline;
 
 impl Pipeline {
@@ -40,5 +43,32 @@ impl Pipeline {
             .then("vector-reads", vgpr_live_range::collect_reads)
             .then("choose-splits", vgpr_live_range::choose_splits)
             .then("split-live-ranges", vgpr_live_range::split_live_ranges)
+    /// Finds regions, liveness and limits, which is all that pressure at each instruction needs.
+    pub fn pressure() -> Self {
+        Self::default()
+            .then("flow", (flow::build_flow_graph, flow::find_dominators, flow::find_loops))
+            .then("limits", pressure::find_limits)
+            .then("regions", (region::notice_edits, region::digest_regions))
+            .then("liveness", liveness::update_liveness)
+    }
+
+    /// As [`Self::pressure`], and builds each region's values and dependence DAG.
+    pub fn dag() -> Self {
+        Self::pressure().then("pressure", pressure::track_pressure).then("dag", dag::build_dags)
+    }
+
+    /// Schedules and rematerialises MIR from just before llc's own scheduler.
+    pub fn schedule(options: ScheduleOptions) -> Self {
+        Self::default()
+            .with_resource(options)
+            .then("stage", stage::require_pre_allocation)
+            .then("kill-flags", region::drop_kill_flags)
+            .followed_by(Self::dag())
+            .then("frequencies", flow::estimate_frequencies)
+            .then("begin", schedule::begin_scheduling)
+            .then("groups", dag::arrange_groups)
+            .then("lower-pressure", schedule::lower_pressure)
+            .then("hide-latency", schedule::hide_latency)
+            .then("finish", schedule::finish_scheduling)
     }
 }

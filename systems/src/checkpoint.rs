@@ -165,6 +165,31 @@ pub fn change<T: Component<Mutability = Mutable> + Clone>(world: &mut World, ent
     world.get_mut::<T>(entity).expect("the entity has the component").into_inner()
 }
 
+/// Replaces a component in a way that open checkpoints can undo, without copying the old value.
+///
+/// # Panics
+/// If the entity has no such component.
+#[track_caller]
+pub fn replace<T: Component<Mutability = Mutable>>(world: &mut World, entity: Entity, value: T) {
+    let tick = innermost(world).map(|frame| frame.tick);
+    let mut component = world.get_mut::<T>(entity).expect("the entity has the component");
+    let (needs_saving, changed) =
+        (tick.is_some_and(|tick| !component.is_changed_after(tick)), component.last_changed());
+    let value = std::mem::replace(&mut *component, value);
+    if needs_saving {
+        innermost(world).expect("a checkpoint is open").saved.push(Box::new(Saved {
+            entity,
+            value,
+            changed,
+        }));
+    }
+}
+
+/// Whether any checkpoint is open.
+pub fn is_open(world: &World) -> bool {
+    world.get_resource::<OpenCheckpoints>().is_some_and(|open| !open.0.is_empty())
+}
+
 /// A resource to change, in a way that open checkpoints can undo.
 #[track_caller]
 pub fn change_resource<T: Resource<Mutability = Mutable> + Clone>(world: &mut World) -> &mut T {

@@ -2,11 +2,19 @@
 //!
 //! This crate does no I/O and starts no threads.
 
+pub mod analysis;
 pub mod check;
 pub mod checkpoint;
+pub mod dag;
 pub mod edit;
 pub mod flow;
+mod ids;
 pub mod lists;
 pub mod sgpr_copies;
+pub mod liveness;
+pub mod pressure;
+pub mod region;
+pub mod schedule;
 pub mod stage;
+pub mod tune;
 pub mod vgpr_live_range;

@@ -7,6 +7,8 @@ use wavelift::Pipeline;
 pub enum Pass {
     /// Remove copies from vector to scalar registers, just after instruction selection
     FixSgprCopies,
+    /// Schedule and rematerialise
+    Schedule,
     /// Read and write, and change nothing
     None,
     /// End vector registers' live ranges early in divergent code (for `llc -stop-before=livevars`)
@@ -21,6 +23,7 @@ impl Pass {
     pub fn pipeline(self) -> Pipeline {
         match self {
             Self::FixSgprCopies => Pipeline::fix_sgpr_copies(),
+            Self::Schedule => Pipeline::schedule(Default::default()),
             Self::None => Pipeline::none(),
             Self::VgprLiverange => Pipeline::vgpr_live_ranges(),
         }

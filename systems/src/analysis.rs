@@ -1,0 +1,32 @@
+//! Keeping the analyses of regions up to date.
+//!
+//! Each analysis is a component of its region, and is stale when a component that it was derived from
+//! has a newer change tick. Each system redoes only what is stale:
+//!
+//! ```text
+//! Body ─▶ Digest ─▶ LiveRange ─▶ RegionLiveness ─▶ Values ─▶ Dag
+//!           └─▶ Order ─────────────────────────────────┴─▶ Peak
+//! ```
+
+use bevy_ecs::prelude::*;
+
+use crate::region::RegionMap;
+use crate::{dag, liveness, pressure, region};
+
+/// Brings every analysis of every region up to date, for passes that edit and look again.
+pub fn refresh(world: &mut World) {
+    region::digest_regions(world);
+    liveness::update_liveness(world);
+    pressure::track_pressure(world);
+    dag::build_dags(world);
+}
+
+/// The regions whose `Source` has changed since their `Derived` was made.
+pub(crate) fn stale_regions<Source: Component, Derived: Component>(world: &mut World) -> Vec<Entity> {
+    let mut pairs = world.query::<(Ref<Source>, Ref<Derived>)>();
+    let pairs = pairs.query(world);
+    let is_stale = |&region: &Entity| {
+        pairs.get(region).is_ok_and(|(source, derived)| source.is_changed_after(derived.last_changed()))
+    };
+    world.resource::<RegionMap>().entities().iter().copied().filter(is_stale).collect()
+}

@@ -1,0 +1,46 @@
+//! Loads or stores of neighbouring memory, which share cache lines when they issue together.
+
+use ahash::AHashMap;
+
+use super::alias::{Base, Footprints};
+use crate::region::{Digest, NodeId, Traits};
+
+/// A cluster ties up all its registers at once, so it holds no more than this many bytes a lane.
+const MAX_CLUSTER_BYTES: i32 = 32;
+/// Accesses further apart than a cache line gain nothing from each other.
+const MAX_GAP_BYTES: i32 = 128;
+
+/// For each node, the next of its cluster in order of address. Empty if there are no clusters.
+pub(super) fn find(digest: &Digest, footprints: &Footprints) -> Vec<Option<NodeId>> {
+    if footprints.all.len() < 2 {
+        return Vec::new();
+    }
+    // Groups are numbered as they are met, so the result does not depend on the hash.
+    let mut groups: AHashMap<(Base, bool), usize> = AHashMap::with_capacity(footprints.all.len());
+    let mut members = Vec::with_capacity(footprints.all.len());
+    for footprint in &footprints.all {
+        if let Some(base) = footprint.base {
+            let (is_store, next) = (digest.node(footprint.node).traits.contains(Traits::STORE), groups.len());
+            members.push((
+                *groups.entry((base, is_store)).or_insert(next),
+                footprint.bytes[0],
+                footprint.node,
+            ));
+        }
+    }
+    members.sort_unstable();
+
+    let mut next_in_cluster = vec![None; digest.movable];
+    let mut bytes = 0;
+    for pair in members.windows(2) {
+        let [(group, (start, end), node), (next_group, (next_start, next_end), next)] = [pair[0], pair[1]];
+        bytes += end - start;
+        let fits = bytes.saturating_add(next_end - next_start) <= MAX_CLUSTER_BYTES;
+        if group == next_group && fits && next_start.saturating_sub(end) < MAX_GAP_BYTES {
+            next_in_cluster[node.index()] = Some(next);
+        } else {
+            bytes = 0;
+        }
+    }
+    next_in_cluster
+}

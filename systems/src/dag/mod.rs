@@ -1,0 +1,128 @@
+//! The dependence DAG of a region.
+//!
+//! Edges lead from lower to higher [`NodeId`]s, between nodes that may move. Any topological order of
+//! them, followed by the pinned nodes, computes the same as the region does.
+
+mod alias;
+mod builder;
+mod clusters;
+mod hints;
+mod memory;
+mod metrics;
+mod physical;
+mod timing;
+
+use bevy_ecs::prelude::*;
+
+pub use hints::arrange_groups;
+pub use metrics::SubtreeIlp;
+pub use timing::Timing;
+
+use crate::analysis::stale_regions;
+use crate::checkpoint::replace;
+use crate::lists::Lists;
+use crate::pressure::Values;
+use crate::region::NodeId;
+use builder::Builder;
+
+/// Why one instruction must follow another. Where several reasons hold, an edge has the first of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum EdgeKind {
+    /// It reads a register that the other writes.
+    Data,
+    /// It overwrites a register that the other reads.
+    Anti,
+    /// It overwrites a register that the other writes.
+    Output,
+    /// They may touch the same memory, and one writes.
+    Memory,
+    /// One of them has effects that nothing may pass.
+    Barrier,
+    /// The program asks for this order with a scheduling hint.
+    Hint,
+}
+
+/// One end of a dependence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Edge {
+    /// The node at the other end.
+    pub node: NodeId,
+    /// The issue slots from the start of the earlier node until the later can start.
+    pub latency: u16,
+    /// The reason.
+    pub kind: EdgeKind,
+}
+
+/// The dependences between a region's movable nodes.
+#[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
+pub struct Dag {
+    predecessors: Lists<Edge>,
+    successors: Lists<Edge>,
+    timings: Vec<Timing>,
+    exit_latencies: Vec<u16>,
+    next_in_cluster: Vec<Option<NodeId>>,
+}
+
+impl Dag {
+    /// How many nodes there are.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.timings.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.timings.is_empty()
+    }
+
+    /// All nodes, in a topological order.
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> + ExactSizeIterator + Clone + use<> {
+        (0..self.len() as u32).map(NodeId)
+    }
+
+    /// How many edges there are.
+    pub fn edge_count(&self) -> usize {
+        self.predecessors.items().len()
+    }
+
+    /// What must come before a node.
+    #[inline]
+    pub fn predecessors(&self, node: NodeId) -> &[Edge] {
+        &self.predecessors[node.index()]
+    }
+
+    /// What must come after a node.
+    #[inline]
+    pub fn successors(&self, node: NodeId) -> &[Edge] {
+        &self.successors[node.index()]
+    }
+
+    /// How long a node takes.
+    #[inline]
+    pub fn timing(&self, node: NodeId) -> Timing {
+        self.timings[node.index()]
+    }
+
+    /// The latency of the node's edge to the region's exit, if its result is read from there on; else zero.
+    #[inline]
+    pub fn exit_latency(&self, node: NodeId) -> u16 {
+        self.exit_latencies[node.index()]
+    }
+
+    /// The access to neighbouring memory that is best issued right after this one.
+    #[inline]
+    pub fn next_in_cluster(&self, node: NodeId) -> Option<NodeId> {
+        self.next_in_cluster.get(node.index()).copied().flatten()
+    }
+}
+
+/// Brings each region's [`Dag`] up to date.
+pub fn build_dags(world: &mut World) {
+    let stale = stale_regions::<Values, Dag>(world);
+    let mut builder = Builder::new(world);
+    let dags: Vec<Dag> = stale.iter().map(|&region| builder.build(region, true)).collect();
+    for (region, dag) in stale.into_iter().zip(dags) {
+        replace(world, region, dag);
+    }
+    world.increment_change_tick();
+}

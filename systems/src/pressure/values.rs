@@ -1,0 +1,291 @@
+//! A region as single-assignment values.
+//!
+//! Each register is cut into *atoms*: runs of lanes that the region always reads and writes together.
+//! Every write of an atom makes a value, which is live from there to its last reader in whatever order.
+//! So pressure can be tracked with one counter for each value, and no lane masks.
+
+use bevy_ecs::prelude::*;
+use wavelift_components::RegisterFlags;
+use wavelift_components::target::LaneMask;
+
+use super::{File, Pressure};
+use crate::ids::index_type;
+use crate::lists::Lists;
+use crate::liveness::RegionLiveness;
+use crate::region::{Digest, LocalReg, LocalRegister, NodeId, Reference};
+
+index_type! {
+    /// A value of one region.
+    pub ValueId
+}
+
+/// The lane of each 32-bit register's low half. A register counts with the atom that holds this lane.
+const LOW_HALVES: u64 = 0xaaaa_aaaa_aaaa_aaaa;
+
+/// What some lanes of a register hold between one write and the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Value {
+    /// The instruction that writes it; `None` if it comes into the region.
+    pub def: Option<NodeId>,
+    /// The value that it overwrites.
+    pub replaces: Option<ValueId>,
+    /// The register that holds it.
+    pub local: LocalReg,
+    /// That register's file.
+    pub file: File,
+    /// How many 32-bit registers it takes.
+    pub dwords: u8,
+    /// Whether it is read after the region.
+    pub is_live_out: bool,
+    /// Whether it is written while its instruction's inputs are still needed.
+    pub is_early_clobber: bool,
+}
+
+impl Value {
+    /// The pressure that it adds.
+    #[inline]
+    pub fn size(&self) -> Pressure {
+        Pressure::of(self.file, self.dwords.into())
+    }
+}
+
+/// A region's values, and who reads and writes them.
+#[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
+pub struct Values {
+    /// Those that come in, then those of each node in turn.
+    values: Vec<Value>,
+    /// Where each node's values start, and after them where the last node's end.
+    first_written: Vec<u32>,
+    reads: Lists<ValueId>,
+    readers: Lists<NodeId>,
+    at_entry: Pressure,
+}
+
+impl std::ops::Index<ValueId> for Values {
+    type Output = Value;
+
+    #[inline]
+    fn index(&self, value: ValueId) -> &Value {
+        &self.values[value.index()]
+    }
+}
+
+impl Values {
+    /// The values of a digested region.
+    pub fn of(digest: &Digest, liveness: &RegionLiveness) -> Self {
+        let mut builder = Builder::new(digest, liveness);
+        for (references, node) in digest.references.iter().zip((0..).map(NodeId)) {
+            builder.add(node, references);
+        }
+        builder.finish(liveness)
+    }
+
+    /// All values.
+    pub fn all(&self) -> &[Value] {
+        &self.values
+    }
+
+    /// The values that come into the region.
+    pub fn live_in(&self) -> impl Iterator<Item = ValueId> + use<> {
+        (0..self.first_written.first().copied().unwrap_or(0)).map(ValueId)
+    }
+
+    /// The pressure of those values.
+    pub fn at_entry(&self) -> Pressure {
+        self.at_entry
+    }
+
+    /// The values that a node writes.
+    #[inline]
+    pub fn written_by(&self, node: NodeId) -> impl Iterator<Item = ValueId> + Clone + use<> {
+        (self.first_written[node.index()]..self.first_written[node.index() + 1]).map(ValueId)
+    }
+
+    /// The values that a node reads, each once.
+    #[inline]
+    pub fn read_by(&self, node: NodeId) -> &[ValueId] {
+        &self.reads[node.index()]
+    }
+
+    /// The nodes that read a value, in the digest's order.
+    #[inline]
+    pub fn readers(&self, value: ValueId) -> &[NodeId] {
+        &self.readers[value.index()]
+    }
+
+    /// For each value, how many reads keep it alive. Leaving the region counts as one.
+    pub fn pending_reads(&self) -> Vec<u32> {
+        let counts = self.readers.iter().zip(&self.values);
+        counts.map(|(readers, value)| readers.len() as u32 + u32::from(value.is_live_out)).collect()
+    }
+
+    /// Follows `order`, and calls `visit` with the pressure at each node.
+    #[inline]
+    pub fn walk(&self, order: &[NodeId], mut visit: impl FnMut(Pressure)) {
+        let mut pending = self.pending_reads();
+        let mut pressure = self.at_entry;
+        for &node in order {
+            let mut before = pressure;
+            for &value in self.read_by(node) {
+                pending[value.index()] -= 1;
+                if pending[value.index()] == 0 {
+                    pressure -= self[value].size();
+                }
+            }
+            let mut with_results = pressure;
+            for id in self.written_by(node) {
+                let value = &self[id];
+                with_results += value.size();
+                if pending[id.index()] > 0 {
+                    pressure += value.size();
+                }
+                if value.is_early_clobber {
+                    before += value.size();
+                }
+            }
+            visit(before.max(with_results));
+        }
+    }
+
+    /// The highest pressure in each file along `order`.
+    pub fn peak(&self, order: &[NodeId]) -> Pressure {
+        let mut peak = self.at_entry;
+        self.walk(order, |pressure| peak = peak.max(pressure));
+        peak
+    }
+}
+
+/// How one register is cut.
+#[derive(Clone, Copy)]
+struct Cuts {
+    /// The first lane of each atom.
+    starts: u64,
+    first_atom: u32,
+    /// Lanes that hold a value at the point reached.
+    defined: LaneMask,
+}
+
+impl Cuts {
+    #[inline]
+    fn cut_around(&mut self, lanes: LaneMask) {
+        self.starts |= lanes.0 ^ lanes.0 << 1;
+    }
+
+    /// The index and the lanes of each atom within `lanes`.
+    #[inline]
+    fn atoms(self, lanes: LaneMask) -> impl Iterator<Item = (usize, LaneMask)> {
+        let mut starts = self.starts & lanes.0;
+        std::iter::from_fn(move || {
+            let start = starts & starts.wrapping_neg();
+            starts ^= start;
+            (start != 0).then(|| {
+                let below = self.starts & (start - 1);
+                let above = self.starts ^ below ^ start;
+                let next = above & above.wrapping_neg();
+                let index = if below == 0 { 0 } else { below.count_ones() };
+                ((self.first_atom + index) as usize, LaneMask(next.wrapping_sub(start) & lanes.0))
+            })
+        })
+    }
+}
+
+struct Builder<'a> {
+    digest: &'a Digest,
+    cuts: Vec<Cuts>,
+    /// The last value of each atom.
+    current: Vec<Option<ValueId>>,
+    /// The last node that read each value.
+    last_reader: Vec<Option<NodeId>>,
+    built: Values,
+}
+
+impl<'a> Builder<'a> {
+    fn new(digest: &'a Digest, RegionLiveness(ends): &RegionLiveness) -> Self {
+        let mut cuts: Vec<Cuts> =
+            ends.iter().map(|lanes| Cuts { starts: 1, first_atom: 0, defined: lanes.entry }).collect();
+        for reference in digest.references.items() {
+            cuts[reference.local.index()].cut_around(reference.lanes);
+        }
+        let mut atom_count = 0;
+        for ((cuts, lanes), register) in cuts.iter_mut().zip(ends).zip(&digest.registers) {
+            cuts.cut_around(lanes.entry);
+            cuts.cut_around(lanes.exit);
+            cuts.starts &= register.lanes.0;
+            cuts.first_atom = atom_count;
+            atom_count += if cuts.starts == 1 { 1 } else { cuts.starts.count_ones() };
+        }
+        let nodes = digest.nodes.len();
+        let built = Values {
+            values: Vec::with_capacity(atom_count as usize + nodes / 4),
+            first_written: Vec::with_capacity(nodes + 1),
+            reads: Lists::with_capacity(nodes, digest.references.items().len()),
+            ..Values::default()
+        };
+        let last_reader = Vec::with_capacity(built.values.capacity());
+        let mut builder = Self { digest, cuts, current: vec![None; atom_count as usize], last_reader, built };
+        for (lanes, local) in ends.iter().zip((0..).map(LocalReg)).filter(|(lanes, _)| lanes.entry.any()) {
+            builder.write(None, local, lanes.entry, false);
+        }
+        builder.built.at_entry =
+            builder.built.values.iter().fold(Pressure::ZERO, |sum, value| sum + value.size());
+        builder
+    }
+
+    #[inline]
+    fn write(&mut self, def: Option<NodeId>, local: LocalReg, lanes: LaneMask, is_early_clobber: bool) {
+        let LocalRegister { file, lanes: all, .. } = self.digest.registers[local.index()];
+        for (atom, lanes) in self.cuts[local.index()].atoms(lanes) {
+            let replaces = self.current[atom].replace(ValueId::new(self.built.values.len()));
+            let dwords =
+                if all.0 <= 3 && lanes == all { 1 } else { (lanes.0 & LOW_HALVES).count_ones() as u8 };
+            self.built.values.push(Value {
+                def,
+                replaces,
+                local,
+                file,
+                dwords,
+                is_live_out: false,
+                is_early_clobber,
+            });
+            self.last_reader.push(None);
+        }
+    }
+
+    fn add(&mut self, node: NodeId, references: &[Reference]) {
+        self.built.first_written.push(self.built.values.len() as u32);
+        let (reads, defs) =
+            references.split_at(references.iter().take_while(|reference| !reference.is_def()).count());
+        for read in reads {
+            let cuts = self.cuts[read.local.index()];
+            // A read of nothing but undefined lanes must still follow a write of its register.
+            let lanes =
+                if cuts.defined.overlaps(read.lanes) { read.lanes & cuts.defined } else { cuts.defined };
+            for value in cuts.atoms(lanes).filter_map(|(atom, _)| self.current[atom]) {
+                if self.last_reader[value.index()].replace(node) != Some(node) {
+                    self.built.reads.push(value);
+                }
+            }
+        }
+        self.built.reads.close();
+        for def in defs.iter().filter(|def| def.flags.contains(RegisterFlags::UNDEF)) {
+            self.cuts[def.local.index()].defined = LaneMask::NONE;
+        }
+        for def in defs {
+            self.cuts[def.local.index()].defined |= def.lanes;
+            self.write(Some(node), def.local, def.lanes, def.flags.contains(RegisterFlags::EARLY_CLOBBER));
+        }
+    }
+
+    fn finish(mut self, RegionLiveness(ends): &RegionLiveness) -> Values {
+        self.built.first_written.push(self.built.values.len() as u32);
+        for (cuts, lanes) in self.cuts.iter().zip(ends).filter(|(_, lanes)| lanes.exit.any()) {
+            for value in cuts.atoms(lanes.exit & cuts.defined).filter_map(|(atom, _)| self.current[atom]) {
+                self.built.values[value.index()].is_live_out = true;
+            }
+        }
+        let reads = self.built.reads.iter().zip((0..).map(NodeId));
+        let pairs = reads.flat_map(|(values, node)| values.iter().map(move |value| (value.index(), node)));
+        self.built.readers = Lists::grouped(self.built.values.len(), pairs);
+        self.built
+    }
+}

@@ -1,0 +1,202 @@
+//! Gathering instruction and operand entities into digests.
+
+use bevy_ecs::prelude::*;
+use bevy_ecs::system::SystemParam;
+use wavelift_components::target::{LaneMask, Opcode, OpcodeFlags, PhysReg, RegClass};
+use wavelift_components::{
+    Annotations, Instruction, LaneUse, MemoryFacts, Operand, Operands, Reg, RegisterFlags, RegisterOperand,
+    Registers, VirtualReg, VirtualRegister,
+};
+
+use super::{Address, Digest, LocalReg, LocalRegister, Node, NodeId, PhysicalReference, Reference, Traits};
+use crate::lists::Lists;
+use crate::pressure::File;
+
+#[derive(SystemParam)]
+pub(super) struct Code<'w, 's> {
+    instructions: Query<'w, 's, (&'static Instruction, &'static Operands, &'static Annotations)>,
+    operands: Query<'w, 's, &'static Operand>,
+    registers: Query<'w, 's, &'static VirtualRegister>,
+    register_list: Res<'w, Registers>,
+    memory: Res<'w, MemoryFacts>,
+}
+
+pub(super) struct Gatherer<'a, 'w, 's> {
+    code: &'a Code<'w, 's>,
+    classes: Vec<RegClass>,
+    /// Each register's index in the last digest that named it.
+    locals: Vec<LocalReg>,
+    /// The operands of the instruction in hand.
+    operands: Vec<Operand>,
+}
+
+impl<'a, 'w, 's> Gatherer<'a, 'w, 's> {
+    pub fn new(code: &'a Code<'w, 's>) -> Self {
+        let mut classes = vec![RegClass(0); code.register_list.count()];
+        for register in &code.registers {
+            classes[register.id.index()] = register.class;
+        }
+        Self { code, locals: vec![LocalReg::default(); classes.len()], classes, operands: Vec::new() }
+    }
+
+    /// The regions that `body` falls into, each with its length. There is at least one.
+    pub fn digest_all(&mut self, mut body: &[Entity]) -> Vec<(Digest, usize)> {
+        let mut parts = Vec::with_capacity(1);
+        while parts.is_empty() || !body.is_empty() {
+            // Only a first part reserves room, or a block of many regions would take quadratic memory.
+            let (digest, length) = self.digest(body, if parts.is_empty() { body.len() } else { 0 });
+            parts.push((digest, length));
+            body = &body[length..];
+        }
+        parts
+    }
+
+    /// Digests the region that `body` starts with, and says how long it is.
+    fn digest(&mut self, body: &[Entity], capacity: usize) -> (Digest, usize) {
+        let mut digest = Digest {
+            nodes: Vec::with_capacity(capacity),
+            references: Lists::with_capacity(capacity, 3 * capacity),
+            physical: Lists::with_capacity(capacity, 0),
+            registers: Vec::with_capacity(capacity),
+            ..Digest::default()
+        };
+        let mut length = 0;
+        for &entity in body {
+            let (&instruction, operands, annotations) =
+                self.code.instructions.get(entity).expect("a body holds instructions");
+            if instruction.opcode.flags().contains(OpcodeFlags::DEBUG) {
+                digest.debug.push((digest.nodes.len() as u32, entity));
+            } else {
+                self.operands.clear();
+                let operand =
+                    |&entity| *self.code.operands.get(entity).expect("an instruction holds operands");
+                self.operands.extend(operands.0.iter().map(operand));
+                let accesses = &self.code.memory[annotations.accesses];
+                let traits = Traits::of(instruction, &self.operands, accesses) | exec_traits(&self.operands);
+                if digest.traits.contains(Traits::PINNED) && !traits.contains(Traits::PINNED) {
+                    break;
+                }
+                self.add(
+                    &mut digest,
+                    Node { entity, opcode: instruction.opcode, traits, accesses: annotations.accesses },
+                );
+            }
+            length += 1;
+        }
+        if digest.traits.contains(Traits::IGLP_HINT) {
+            digest.movable = 0;
+        }
+        (digest, length)
+    }
+
+    fn add(&mut self, digest: &mut Digest, mut node: Node) {
+        let operands = std::mem::take(&mut self.operands);
+        for is_def in [false, true] {
+            for (operand, index) in operands.iter().zip(0..=u16::MAX) {
+                match *operand {
+                    Operand::Register(register) if register.is_def() != is_def => {}
+                    Operand::Register(register) if !is_def && node.opcode == Opcode::PHI => {
+                        let block = operands.get(index as usize + 1).and_then(Operand::block);
+                        let input = block.zip(register.virtual_reg()).filter(|_| register.reads_value());
+                        digest
+                            .phi_inputs
+                            .extend(input.map(|(block, reg)| (block, reg, self.lanes(reg, register))));
+                    }
+                    Operand::Register(register) if is_def || register.reads_value() => {
+                        node.traits |= self.add_reference(digest, register, index);
+                    }
+                    Operand::RegisterMask(..) => node.traits |= Traits::CLOBBERS,
+                    _ => {}
+                }
+            }
+        }
+        if node.traits.intersects(Traits::LOAD | Traits::STORE | Traits::INVARIANT_LOAD) {
+            let id = NodeId::new(digest.nodes.len());
+            digest.addresses.extend(Address::of(
+                id,
+                node.opcode,
+                &operands,
+                &self.code.memory[node.accesses],
+            ));
+        }
+        self.operands = operands;
+        digest.references.close();
+        digest.physical.close();
+        digest.movable += usize::from(!node.traits.contains(Traits::PINNED));
+        digest.traits |= node.traits;
+        digest.nodes.push(node);
+    }
+
+    #[inline]
+    fn lanes(&self, reg: VirtualReg, operand: RegisterOperand) -> LaneMask {
+        let all = self.classes[reg.index()].lanes();
+        // A sub-register that the class lacks is taken for the whole, which keeps every order it could need.
+        if operand.sub.is_none() || !all.overlaps(operand.sub.lanes()) {
+            all
+        } else {
+            operand.sub.lanes() & all
+        }
+    }
+
+    #[inline]
+    fn add_reference(&mut self, digest: &mut Digest, register: RegisterOperand, operand: u16) -> Traits {
+        let flags = register.flags;
+        let reg = match register.reg {
+            Reg::Virtual(reg) => reg,
+            Reg::Physical(reg) if reg == PhysReg::NONE || is_exec(reg) || reg.is_constant() => {
+                return Traits::empty();
+            }
+            Reg::Physical(reg) => {
+                digest.physical.push(PhysicalReference { reg, operand, flags });
+                return if flags.contains(RegisterFlags::KILL) {
+                    Traits::KILLS_PHYSICAL
+                } else {
+                    Traits::empty()
+                };
+            }
+        };
+        let (local, lanes) = (self.local(digest, reg), self.lanes(reg, register));
+        let LocalRegister { usage, lanes: all, .. } = &mut digest.registers[local.index()];
+        if !register.is_def() {
+            usage.exposed |= lanes & !usage.cleared;
+        } else if register.is_undef()
+            && !digest.references.open().iter().any(|other| other.is_def() && other.local == local)
+        {
+            (usage.cleared, usage.written) = (*all, lanes);
+        } else {
+            usage.cleared |= lanes;
+            usage.written |= lanes;
+        }
+        digest.references.push(Reference { lanes, local, operand, flags });
+        if register.is_def() && !register.sub.is_none() { Traits::PARTIAL_DEF } else { Traits::empty() }
+    }
+
+    #[inline]
+    fn local(&mut self, digest: &mut Digest, reg: VirtualReg) -> LocalReg {
+        let local = &mut self.locals[reg.index()];
+        if digest.registers.get(local.index()).is_none_or(|known| known.reg != reg) {
+            let class = self.classes[reg.index()];
+            *local = LocalReg::new(digest.registers.len());
+            digest.registers.push(LocalRegister {
+                reg,
+                file: File::of(class),
+                lanes: class.lanes(),
+                usage: LaneUse::default(),
+            });
+        }
+        *local
+    }
+}
+
+fn is_exec(reg: PhysReg) -> bool {
+    matches!(reg, PhysReg::EXEC | PhysReg::EXEC_LO | PhysReg::EXEC_HI)
+}
+
+fn exec_traits(operands: &[Operand]) -> Traits {
+    let uses = operands
+        .iter()
+        .filter_map(Operand::register)
+        .filter(|register| register.physical_reg().is_some_and(is_exec));
+    uses.map(|exec| if exec.is_def() { Traits::WRITES_EXEC | Traits::PINNED } else { Traits::READS_EXEC })
+        .collect()
+}

@@ -1,0 +1,147 @@
+//! Scheduling regions.
+//!
+//! A region is a run of instructions that may be reordered, followed by a run of *pinned* ones that
+//! nothing may cross: terminators, calls, writes of `$exec`, and the like. Each region is gathered
+//! once into a dense [`Digest`], which all later analyses read in the place of the operand entities.
+
+mod address;
+mod digest;
+mod gather;
+mod map;
+mod reorder;
+mod traits;
+
+use bevy_ecs::prelude::*;
+use bevy_ecs::system::SystemState;
+use wavelift_components::{
+    Body, InRegion, Instruction, Operand, OperandOf, Operands, ReadFunction, Region, Regions, RegisterFlags,
+};
+
+pub use address::{Address, BasePart};
+pub use digest::{Digest, LocalReg, LocalRegister, Node, NodeId, PhysicalReference, Reference};
+pub use map::RegionMap;
+pub use reorder::{Order, repair_flags, set_order};
+pub use traits::Traits;
+
+use crate::checkpoint::{self, change, replace};
+use crate::dag::Dag;
+use crate::edit::EditFunction;
+use crate::liveness::{PassingThrough, RegionLiveness};
+use crate::pressure::{Peak, Values};
+use gather::{Code, Gatherer};
+
+/// Everything that is derived from a region. It is inserted at once, so that the entity moves only once.
+type Analyses = (Digest, Order, RegionLiveness, PassingThrough, Values, Peak, Dag);
+
+type EditedInstruction = Or<(Changed<Instruction>, Changed<Operands>)>;
+
+/// Marks the regions stale in which a system has changed instructions or operands directly.
+///
+/// Edits through [`EditFunction`] need no such step.
+pub fn notice_edits(world: &mut World) {
+    if !world.contains_resource::<RegionMap>() {
+        return;
+    }
+    let mut operands = world.query_filtered::<(Ref<Operand>, &OperandOf), Changed<Operand>>();
+    let mut edited: Vec<_> =
+        operands.iter(world).map(|(operand, owner)| (owner.0, operand.last_changed())).collect();
+    let mut instructions =
+        world.query_filtered::<(Entity, Ref<Instruction>, Ref<Operands>), EditedInstruction>();
+    let ticks = instructions
+        .iter(world)
+        .map(|(entity, own, list)| [(entity, own.last_changed()), (entity, list.last_changed())]);
+    edited.extend(ticks.flatten());
+    let now = world.change_tick();
+    for (instruction, tick) in edited {
+        let region = world.region_of(instruction);
+        let digested = world.get_mut::<Order>(region).map(|order| order.last_changed());
+        if digested.is_some_and(|digested| tick.is_newer_than(digested, now)) {
+            change::<Body>(world, region);
+        }
+    }
+}
+
+/// Drops the `killed` flags of virtual registers, which reordering and recomputing would make wrong.
+/// llc works them out again after register allocation.
+pub fn drop_kill_flags(world: &mut World) {
+    let is_kill = |operand: &Operand| {
+        operand
+            .register()
+            .is_some_and(|read| read.flags.contains(RegisterFlags::KILL) && read.virtual_reg().is_some())
+    };
+    let mut operands = world.query::<(Entity, &Operand)>();
+    let kills: Vec<Entity> =
+        operands.iter(world).filter(|(_, operand)| is_kill(operand)).map(|(entity, _)| entity).collect();
+    for entity in kills {
+        if let Operand::Register(read) = change(world, entity) {
+            read.flags -= RegisterFlags::KILL;
+        }
+    }
+}
+
+/// Splits blocks into regions, and digests each region that is new or has changed.
+///
+/// # Panics
+/// If a region must be split while a checkpoint is open: regions are numbered only outside checkpoints.
+pub fn digest_regions(world: &mut World) {
+    let mut regions = world.query::<(Entity, &Region, Ref<Body>, Option<Ref<Order>>)>();
+    let mut stale: Vec<_> = (regions.iter(world))
+        .filter(|(_, _, body, order)| {
+            order.as_ref().is_none_or(|order| body.is_changed_after(order.last_changed()))
+        })
+        .map(|(entity, region, ..)| (region.block, entity))
+        .collect();
+    stale.sort_unstable();
+
+    let mut state = SystemState::<Code>::new(world);
+    let code = state.get(world).expect("the world holds a function");
+    let mut gatherer = Gatherer::new(&code);
+    let digests: Vec<_> = stale.iter().map(|&(_, region)| gatherer.digest_all(world.body(region))).collect();
+
+    let mut has_new_regions = false;
+    for ((_, region), parts) in stale.into_iter().zip(digests) {
+        has_new_regions |= parts.len() > 1 || world.get::<Digest>(region).is_none();
+        let regions = split(world, region, &parts);
+        for (region, (digest, _)) in regions.into_iter().zip(parts) {
+            store(world, region, digest);
+        }
+    }
+    if has_new_regions || !world.get_resource::<RegionMap>().is_some_and(|map| map.is_current(world)) {
+        assert!(!checkpoint::is_open(world), "regions cannot be formed while a checkpoint is open");
+        world.insert_resource(RegionMap::of(world));
+        crate::liveness::forget(world);
+    }
+    world.increment_change_tick();
+}
+
+/// Cuts a region into parts of the given lengths. The first part stays where it is.
+fn split(world: &mut World, region: Entity, parts: &[(Digest, usize)]) -> Vec<Entity> {
+    let mut regions = vec![region];
+    if parts.len() == 1 {
+        return regions;
+    }
+    let block = world.component::<Region>(region).block;
+    let whole = world.body(region).to_vec();
+    let (first, mut rest) = whole.split_at(parts[0].1);
+    world.set_body(region, first.to_vec());
+    for (_, length) in &parts[1..] {
+        let body = rest.split_off(..*length).expect("the parts add up to the body");
+        let part = world.spawn((Region { block }, Body(body.to_vec()))).id();
+        for &instruction in body {
+            world.get_mut::<InRegion>(instruction).expect("a body holds instructions").0 = part;
+        }
+        regions.push(part);
+    }
+    let list = &mut change::<Regions>(world, world.block_entity(block)).0;
+    let index = list.iter().position(|&other| other == region).expect("a region is in its block");
+    list.insert_from_slice(index + 1, &regions[1..]);
+    regions
+}
+
+fn store(world: &mut World, region: Entity, digest: Digest) {
+    if world.get::<Digest>(region).is_none() {
+        world.entity_mut(region).insert(Analyses::default());
+    }
+    replace(world, region, Order((0..digest.nodes.len()).map(NodeId::new).collect()));
+    replace(world, region, digest);
+}

@@ -1,0 +1,121 @@
+//! Giving a region a new order, with the operand flags that go with it.
+
+use bevy_ecs::prelude::*;
+use wavelift_components::target::PhysReg;
+use wavelift_components::{Body, Operand, ReadFunction, RegisterFlags};
+
+use super::{Digest, NodeId, Traits};
+use crate::checkpoint::{change, replace};
+use crate::pressure::{Peak, Values};
+
+/// The order that a region's nodes stand in now.
+#[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
+pub struct Order(pub Vec<NodeId>);
+
+/// Reorders a region whose analyses are fresh, and keeps them so. `order` must hold every node, and
+/// keep the edges of the region's DAG. Debug instructions stay behind the instruction that they follow.
+pub fn set_order(world: &mut World, region: Entity, order: Vec<NodeId>) {
+    let digest: &Digest = world.component(region);
+    let mut body: Vec<Entity> = Vec::with_capacity(order.len() + digest.debug.len());
+    body.extend(digest.debug_after(0));
+    for &node in &order {
+        body.push(digest.node(node).entity);
+        if !digest.debug.is_empty() {
+            body.extend(digest.debug_after(node.0 + 1));
+        }
+    }
+    let peak = Peak(world.component::<Values>(region).peak(&order));
+    replace(world, region, Body(body));
+    replace(world, region, Order(order));
+    replace(world, region, peak);
+    repair_flags(world, region);
+}
+
+/// A flag to set or clear.
+struct FlagEdit {
+    node: NodeId,
+    operand: u16,
+    flag: RegisterFlags,
+    is_set: bool,
+}
+
+/// Makes a region's `undef` and `killed` flags right for its present order. Its analyses must be fresh.
+pub fn repair_flags(world: &mut World, region: Entity) {
+    let (digest, Order(order)): (&Digest, _) = (world.component(region), world.component(region));
+    let mut edits = Vec::new();
+    if digest.traits.contains(Traits::PARTIAL_DEF) {
+        undef_flags(digest, world.component(region), order, &mut edits);
+    }
+    if digest.traits.contains(Traits::KILLS_PHYSICAL) {
+        kill_flags(digest, order, &mut edits);
+    }
+    let changes = edits.iter().filter_map(|edit| {
+        let entity = world.operand_entities(digest.node(edit.node).entity)[edit.operand as usize];
+        let mut register = world.component::<Operand>(entity).register()?;
+        let differs = register.flags.contains(edit.flag) != edit.is_set;
+        register.flags.set(edit.flag, edit.is_set);
+        (differs && (edit.flag == RegisterFlags::KILL || !register.sub.is_none()))
+            .then_some((entity, register))
+    });
+    for (entity, register) in changes.collect::<Vec<_>>() {
+        *change::<Operand>(world, entity) = register.into();
+    }
+    // Later edits must look newer than this order.
+    world.increment_change_tick();
+}
+
+/// A write of part of a register is `undef` when nothing of the register is live before it, and must not
+/// be when other lanes live on.
+fn undef_flags(digest: &Digest, values: &Values, order: &[NodeId], edits: &mut Vec<FlagEdit>) {
+    let mut live_values = vec![0u32; digest.registers.len()];
+    for value in values.live_in() {
+        live_values[values[value].local.index()] += 1;
+    }
+    let mut pending = values.pending_reads();
+    for &node in order {
+        let references = &digest.references[node.index()];
+        let is_partial = digest.node(node).traits.contains(Traits::PARTIAL_DEF);
+        let defs = || references.iter().filter(|reference| is_partial && reference.is_def());
+        let edit = |operand, is_set| FlagEdit { node, operand, flag: RegisterFlags::UNDEF, is_set };
+        edits.extend(
+            defs().filter(|def| live_values[def.local.index()] == 0).map(|def| edit(def.operand, true)),
+        );
+        for &value in values.read_by(node) {
+            pending[value.index()] -= 1;
+            live_values[values[value].local.index()] -= u32::from(pending[value.index()] == 0);
+        }
+        edits.extend(
+            defs().filter(|def| live_values[def.local.index()] > 0).map(|def| edit(def.operand, false)),
+        );
+        for value in values.written_by(node) {
+            live_values[values[value].local.index()] += u32::from(pending[value.index()] > 0);
+        }
+    }
+}
+
+/// A read of a physical register is no longer the last if another now follows it.
+fn kill_flags(digest: &Digest, order: &[NodeId], edits: &mut Vec<FlagEdit>) {
+    let mut read_later: Vec<PhysReg> = Vec::new();
+    for &node in order.iter().rev() {
+        let references = &digest.physical[node.index()];
+        for def in references.iter().filter(|reference| reference.is_def()) {
+            read_later.retain(|&reg| !def.reg.covers(reg));
+        }
+        let reads = || references.iter().filter(|reference| !reference.is_def());
+        for kill in reads().filter(|read| read.flags.contains(RegisterFlags::KILL)) {
+            if node.index() < digest.movable && read_later.iter().any(|reg| reg.overlaps(kill.reg)) {
+                edits.push(FlagEdit {
+                    node,
+                    operand: kill.operand,
+                    flag: RegisterFlags::KILL,
+                    is_set: false,
+                });
+            }
+        }
+        for read in reads() {
+            if !read_later.contains(&read.reg) {
+                read_later.push(read.reg);
+            }
+        }
+    }
+}

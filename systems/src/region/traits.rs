@@ -1,0 +1,157 @@
+//! What an instruction is to a scheduler.
+
+use bitflags::bitflags;
+use wavelift_components::target::{Opcode, OpcodeFlags, PhysReg, opcode};
+use wavelift_components::{AccessFlags, AddressSpace, Instruction, InstructionFlags, MemoryAccess, Operand};
+
+bitflags! {
+    /// What an instruction is to a scheduler.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Traits: u16 {
+        /// Nothing is reordered across it.
+        const PINNED = 1;
+        /// It keeps its order against other barriers and all memory accesses.
+        const BARRIER = 1 << 1;
+        /// It reads memory that may change.
+        const LOAD = 1 << 2;
+        /// It writes memory.
+        const STORE = 1 << 3;
+        /// It reads memory that never changes.
+        const INVARIANT_LOAD = 1 << 4;
+        /// It keeps its order against barriers: it may raise an exception, or its address may be valid
+        /// only between them.
+        const FENCED = 1 << 5;
+        /// It writes `$exec`.
+        const WRITES_EXEC = 1 << 6;
+        /// It reads `$exec`.
+        const READS_EXEC = 1 << 7;
+        /// It looks at other lanes, or depends on which lanes run it.
+        const CROSS_LANE = 1 << 8;
+        /// It makes llc run code in whole-wave or whole-quad mode.
+        const WHOLE_WAVE = 1 << 9;
+        /// A `SCHED_BARRIER` that lets some kinds of instruction cross.
+        const MASK_HINT = 1 << 10;
+        /// A `SCHED_GROUP_BARRIER`.
+        const GROUP_HINT = 1 << 11;
+        /// An `IGLP_OPT`, which asks for one of LLVM's own strategies.
+        const IGLP_HINT = 1 << 12;
+        /// It writes only part of a virtual register.
+        const PARTIAL_DEF = 1 << 13;
+        /// It has a `killed` flag on a physical register.
+        const KILLS_PHYSICAL = 1 << 14;
+        /// It clobbers the registers outside a mask.
+        const CLOBBERS = 1 << 15;
+    }
+}
+
+/// Opcodes whose traits do not follow from their flags.
+const SPECIAL_OPCODES: [(Opcode, Traits); 19] = [
+    (opcode!("INLINEASM_BR"), Traits::PINNED),
+    (opcode!("PHI"), Traits::PINNED),
+    (opcode!("S_SETREG_B32"), Traits::PINNED),
+    (opcode!("S_SETREG_IMM32_B32"), Traits::PINNED),
+    (opcode!("S_SETREG_B32_mode"), Traits::PINNED),
+    (opcode!("S_SETREG_IMM32_B32_mode"), Traits::PINNED),
+    (opcode!("S_SETPRIO"), Traits::PINNED),
+    (opcode!("S_SETPRIO_INC_WG"), Traits::PINNED),
+    (opcode!("S_SET_GPR_IDX_ON"), Traits::PINNED),
+    (opcode!("S_SET_GPR_IDX_OFF"), Traits::PINNED),
+    (opcode!("S_SET_GPR_IDX_MODE"), Traits::PINNED),
+    (opcode!("S_SET_GPR_IDX_IDX"), Traits::PINNED),
+    (opcode!("WQM"), Traits::WHOLE_WAVE),
+    (opcode!("SOFT_WQM"), Traits::WHOLE_WAVE),
+    (opcode!("STRICT_WQM"), Traits::WHOLE_WAVE),
+    (opcode!("STRICT_WWM"), Traits::WHOLE_WAVE),
+    (opcode!("WWM_COPY"), Traits::WHOLE_WAVE),
+    (opcode!("V_SET_INACTIVE_B32"), Traits::WHOLE_WAVE),
+    (opcode!("SI_INIT_WHOLE_WAVE"), Traits::WHOLE_WAVE),
+];
+
+const SCHED_BARRIER: Opcode = opcode!("SCHED_BARRIER");
+const SCHED_GROUP_BARRIER: Opcode = opcode!("SCHED_GROUP_BARRIER");
+const IGLP_OPT: Opcode = opcode!("IGLP_OPT");
+
+/// The bits of inline assembly's second operand that say it has side effects, loads or stores.
+const ASSEMBLY_TOUCHES_STATE: i64 = 1 | 8 | 16;
+
+const FLAG_TRAITS: [(OpcodeFlags, Traits); 4] = [
+    (OpcodeFlags::TERMINATOR.union(OpcodeFlags::LABEL).union(OpcodeFlags::CALL), Traits::PINNED),
+    (OpcodeFlags::SIDE_EFFECTS.union(OpcodeFlags::CALL), Traits::BARRIER),
+    (
+        OpcodeFlags::CONVERGENT.union(OpcodeFlags::DPP).union(OpcodeFlags::WMMA).union(OpcodeFlags::CALL),
+        Traits::CROSS_LANE,
+    ),
+    (OpcodeFlags::WQM.union(OpcodeFlags::LDS_DIRECT), Traits::WHOLE_WAVE),
+];
+
+impl Traits {
+    /// The traits that do not come from an instruction's registers.
+    pub(super) fn of(instruction: Instruction, operands: &[Operand], accesses: &[MemoryAccess]) -> Self {
+        let Instruction { opcode, flags } = instruction;
+        let immediate = |index: usize| operands.get(index).and_then(Operand::immediate);
+        let mut traits = match opcode {
+            SCHED_BARRIER if immediate(0) == Some(0) => Self::PINNED,
+            SCHED_BARRIER => Self::MASK_HINT,
+            SCHED_GROUP_BARRIER => Self::GROUP_HINT,
+            IGLP_OPT => Self::IGLP_HINT,
+            Opcode::INLINEASM if immediate(1).is_some_and(|info| info & ASSEMBLY_TOUCHES_STATE == 0) => {
+                Self::CROSS_LANE
+            }
+            Opcode::INLINEASM => Self::CROSS_LANE | Self::BARRIER,
+            Opcode::COPY if operands.iter().take(2).any(is_allocatable_physical) => Self::PINNED,
+            _ => Self::of_opcode(opcode) | Self::of_accesses(opcode.flags(), accesses),
+        };
+        if opcode.flags().contains(OpcodeFlags::MAY_RAISE_FP_EXCEPTION)
+            && !flags.contains(InstructionFlags::NO_FP_EXCEPTION)
+        {
+            traits |= Self::FENCED;
+        }
+        if instruction.is_bundled() {
+            traits |= Self::PINNED;
+        }
+        traits
+    }
+
+    fn of_opcode(opcode: Opcode) -> Self {
+        let by_flags = FLAG_TRAITS
+            .iter()
+            .filter(|(flags, _)| opcode.flags().intersects(*flags))
+            .map(|&(_, traits)| traits);
+        let by_name =
+            SPECIAL_OPCODES.iter().filter(|(special, _)| *special == opcode).map(|&(_, traits)| traits);
+        by_flags.chain(by_name).collect()
+    }
+
+    fn of_accesses(flags: OpcodeFlags, accesses: &[MemoryAccess]) -> Self {
+        if !flags.intersects(OpcodeFlags::MAY_LOAD | OpcodeFlags::MAY_STORE) {
+            return Self::empty();
+        }
+        let any_is = |wanted| accesses.iter().any(|access| access.flags.intersects(wanted));
+        let all_are = |wanted| accesses.iter().all(|access| access.flags.contains(wanted));
+        let is_invariant = |access: &MemoryAccess| {
+            access.flags.contains(AccessFlags::INVARIANT)
+                || matches!(access.address_space, AddressSpace::CONSTANT | AddressSpace::CONSTANT_32_BIT)
+        };
+        if accesses.is_empty() || any_is(AccessFlags::VOLATILE | AccessFlags::ORDERED) {
+            Self::BARRIER
+        } else if flags.contains(OpcodeFlags::MAY_STORE) || any_is(AccessFlags::STORE) {
+            Self::STORE
+        } else if !accesses.iter().all(is_invariant) {
+            Self::LOAD
+        } else if all_are(AccessFlags::DEREFERENCEABLE) {
+            Self::INVARIANT_LOAD
+        } else {
+            Self::INVARIANT_LOAD | Self::FENCED
+        }
+    }
+}
+
+/// Arguments and results are copied from and to fixed registers. Such copies stay where they are, next
+/// to the entry or the call, so that those registers are tied up no longer than they must be.
+fn is_allocatable_physical(operand: &Operand) -> bool {
+    operand
+        .register()
+        .and_then(|register| register.physical_reg())
+        .and_then(PhysReg::hardware_index)
+        .is_some()
+}

@@ -1,0 +1,302 @@
+//! The last stage: spending spare registers on hiding latency.
+//!
+//! A region's present order is its *guide*: it is known to fit. A list scheduler then issues nodes by
+//! deadline, which is a node's time in the guide, or earlier if a later node needs its result by then. A
+//! node may jump ahead of the guide only if there is room for its result at every position that it jumps
+//! over. So the rest of the guide always remains a way to finish within the limit.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use bevy_ecs::prelude::*;
+use wavelift_components::ReadFunction;
+
+use super::headroom::Headroom;
+use super::{Cost, Goal, RegionView};
+use crate::liveness::PassingThrough;
+use crate::pressure::{File, Pressure};
+use crate::region::{NodeId, RegionMap, set_order};
+use crate::tune::knob;
+
+/// How far ahead of the guide a node may be issued.
+const WINDOW: usize = 2048;
+/// For a value with more readers than this, moving the last one is not credited as shortening its life.
+const MAX_READERS_TO_SCAN: usize = 16;
+
+/// Reorders each region to stall less, within the [`Goal`]'s limit.
+pub fn hide_latency(world: &mut World) {
+    let goal = *world.resource::<Goal>();
+    for region in world.resource::<RegionMap>().entities().to_vec() {
+        let limit = goal.limit - world.component::<PassingThrough>(region).0;
+        if let Some(order) = faster_order(RegionView::of(world, region), limit, goal.waves) {
+            set_order(world, region, order);
+        }
+    }
+}
+
+fn faster_order(view: RegionView, limit: Pressure, waves: u32) -> Option<Vec<NodeId>> {
+    if view.dag.len() < 2 {
+        return None;
+    }
+    let mut best = (Cost::of(view.dag, view.order).with_waves(waves), None);
+    for _ in 0..knob("iters", 1.0) as usize {
+        let guide = best.1.as_deref().unwrap_or(view.order);
+        let order = ListScheduler::new(RegionView { order: guide, ..view }, limit).run();
+        let cost = Cost::of(view.dag, &order).with_waves(waves);
+        if cost >= best.0 {
+            break;
+        }
+        best = (cost, Some(order));
+    }
+    best.1
+}
+
+#[derive(Clone, Copy, Default)]
+struct NodeState {
+    /// Its place in the guide.
+    position: u32,
+    /// Its place by deadline.
+    rank: u32,
+    /// Predecessors not yet issued; `ISSUED` once it is issued itself.
+    waiting: u32,
+    /// The slot in which its inputs will have arrived.
+    ready_at: u32,
+    /// Whether it is, or leads to, an access to memory that should start early.
+    is_urgent: bool,
+}
+
+const ISSUED: u32 = u32::MAX;
+
+type MinHeap<T> = BinaryHeap<Reverse<T>>;
+
+struct ListScheduler<'a> {
+    view: RegionView<'a>,
+    nodes: Vec<NodeState>,
+    headroom: [Headroom; 3],
+    /// Registers that are kept for urgent nodes.
+    reserve: Pressure,
+    /// For each value, the reads that it still awaits, and the guide position at which it is counted to die.
+    lives: Vec<(u32, u32)>,
+    /// The first guide position whose node is not issued.
+    front: usize,
+    now: u32,
+    matrix_free_at: u32,
+    /// Nodes whose inputs have arrived, by rank: those for the matrix unit, and the others.
+    available: [MinHeap<(u32, NodeId)>; 2],
+    /// Nodes whose inputs are under way, by the slot of arrival.
+    in_flight: MinHeap<(u32, NodeId)>,
+    /// Nodes that found no room, by the guide position that the front must pass first.
+    parked: MinHeap<(u32, NodeId)>,
+}
+
+impl<'a> ListScheduler<'a> {
+    fn new(view: RegionView<'a>, limit: Pressure) -> Self {
+        let RegionView { dag, values, order } = view;
+        let mut profile = Vec::with_capacity(order.len());
+        values.walk(order, |pressure| profile.push(limit - pressure));
+        let mut lives: Vec<_> = values.pending_reads().into_iter().map(|reads| (reads, 0)).collect();
+        for (&node, position) in order.iter().zip(0..) {
+            values.read_by(node).iter().for_each(|value| lives[value.index()].1 = position);
+        }
+        let nodes = rank_by_deadline(view);
+        let roots = dag.nodes().filter(|node| nodes[node.index()].waiting == 0);
+        Self {
+            view,
+            in_flight: roots.map(|node| Reverse((0, node))).collect(),
+            nodes,
+            headroom: File::ALL.map(|file| Headroom::new(profile.iter().map(|free| free[file]))),
+            reserve: Pressure::new(knob("rs", 8.0) as i32, knob("rv", 4.0) as i32, 0),
+            lives,
+            front: 0,
+            now: 0,
+            matrix_free_at: 0,
+            available: Default::default(),
+            parked: MinHeap::new(),
+        }
+    }
+
+    fn run(mut self) -> Vec<NodeId> {
+        let mut order = self.view.new_order();
+        while order.len() < self.view.dag.len() {
+            let clustered = order.last().and_then(|&last| self.view.dag.next_in_cluster(last));
+            let node = clustered.filter(|&node| self.can_issue_now(node)).unwrap_or_else(|| self.pick());
+            self.issue(node);
+            order.push(node);
+        }
+        self.view.complete(order)
+    }
+
+    fn can_issue_now(&self, node: NodeId) -> bool {
+        let state = self.nodes[node.index()];
+        knob("cluster", 1.0) > 0.0
+            && state.waiting == 0
+            && state.ready_at <= self.now
+            && self.obstacle(node).is_none()
+    }
+
+    /// The most pressing node that has room, after waiting if need be. The front always has room.
+    fn pick(&mut self) -> NodeId {
+        loop {
+            self.release();
+            let matrix_is_free = self.matrix_free_at <= self.now;
+            let [matrix, other] = &mut self.available;
+            let from_matrix = matrix_is_free && matrix.peek() > other.peek();
+            let Some(Reverse((_, node))) = if from_matrix { matrix } else { other }.pop() else {
+                let arrival = self.in_flight.peek().map(|&Reverse((slot, _))| slot);
+                let matrix_free = (!self.available[0].is_empty()).then_some(self.matrix_free_at);
+                self.now =
+                    arrival.into_iter().chain(matrix_free).min().expect("the front is ready or in flight");
+                continue;
+            };
+            if self.nodes[node.index()].waiting == ISSUED {
+                continue;
+            }
+            match self.obstacle(node) {
+                Some(position) => self.parked.push(Reverse((position as u32, node))),
+                None => return node,
+            }
+        }
+    }
+
+    #[inline]
+    fn release(&mut self) {
+        while let Some(&Reverse((_, node))) = self.in_flight.peek().filter(|entry| entry.0.0 <= self.now) {
+            self.in_flight.pop();
+            self.make_available(node);
+        }
+        while let Some(&Reverse((_, node))) =
+            self.parked.peek().filter(|entry| (entry.0.0 as usize) < self.front)
+        {
+            self.parked.pop();
+            self.make_available(node);
+        }
+    }
+
+    #[inline]
+    fn make_available(&mut self, node: NodeId) {
+        let unit = usize::from(self.view.dag.timing(node).matrix == 0);
+        self.available[unit].push(Reverse((self.nodes[node.index()].rank, node)));
+    }
+
+    /// The last guide position that has no room for what the node would add to it, if there is one.
+    #[inline]
+    fn obstacle(&self, node: NodeId) -> Option<usize> {
+        let NodeState { position, is_urgent, .. } = self.nodes[node.index()];
+        let (position, values) = (position as usize, self.view.values);
+        if position == self.front {
+            return None;
+        }
+        if position > self.front + WINDOW {
+            return Some(position - WINDOW / 2);
+        }
+        let mut added = values.written_by(node).fold(Pressure::ZERO, |sum, value| sum + values[value].size());
+        for &value in values.read_by(node).iter().filter(|value| self.lives[value.index()].0 == 1) {
+            added -= values[value].size();
+        }
+        let reserve = if is_urgent { Pressure::ZERO } else { self.reserve };
+        let files = File::ALL.into_iter().filter(|&file| added[file] > 0);
+        files
+            .filter_map(|file| {
+                self.headroom[file as usize].last_short_of(self.front..position, added[file] + reserve[file])
+            })
+            .max()
+    }
+
+    fn issue(&mut self, node: NodeId) {
+        let RegionView { dag, order, .. } = self.view;
+        self.nodes[node.index()].waiting = ISSUED;
+        self.move_lives(node);
+        while order
+            .get(self.front)
+            .and_then(|next| self.nodes.get(next.index()))
+            .is_some_and(|next| next.waiting == ISSUED)
+        {
+            self.front += 1;
+        }
+        let (timing, start) = (dag.timing(node), self.now);
+        self.now += u32::from(timing.issue);
+        if timing.matrix > 0 {
+            self.matrix_free_at = start + u32::from(timing.matrix);
+        }
+        for edge in dag.successors(node) {
+            let next = &mut self.nodes[edge.node.index()];
+            next.ready_at = next.ready_at.max(start + u32::from(edge.latency));
+            next.waiting -= 1;
+            match (next.waiting, next.ready_at) {
+                (0, slot) if slot > self.now => self.in_flight.push(Reverse((slot, edge.node))),
+                (0, _) => self.make_available(edge.node),
+                _ => {}
+            }
+        }
+    }
+
+    /// Brings the headroom up to date: the node's results start now, and its inputs may end sooner.
+    #[inline]
+    fn move_lives(&mut self, node: NodeId) {
+        let (values, position) = (self.view.values, self.nodes[node.index()].position);
+        let mut freed = Pressure::ZERO;
+        for &value in values.read_by(node) {
+            let (reads, end) = &mut self.lives[value.index()];
+            *reads -= 1;
+            let (file, dwords, readers) =
+                (values[value].file, i32::from(values[value].dwords), values.readers(value));
+            if *reads == 0 && *end == position {
+                freed[file] += dwords;
+            } else if *reads == 0 {
+                self.headroom[file as usize].add(self.front..*end as usize, dwords);
+            } else if *end == position && !values[value].is_live_out && readers.len() <= MAX_READERS_TO_SCAN {
+                let left = readers
+                    .iter()
+                    .map(|reader| self.nodes[reader.index()])
+                    .filter(|reader| reader.waiting != ISSUED);
+                *end = left.map(|reader| reader.position).max().unwrap_or(position);
+                self.headroom[file as usize].add(*end as usize + 1..position as usize, dwords);
+            }
+        }
+        if position as usize > self.front {
+            let living = values.written_by(node).filter(|value| self.lives[value.index()].0 > 0);
+            let freed = living.fold(freed, |sum, value| sum - values[value].size());
+            for file in File::ALL.into_iter().filter(|&file| freed[file] != 0) {
+                self.headroom[file as usize].add(self.front..position as usize, freed[file]);
+            }
+        }
+    }
+}
+
+/// Each node's state at the start.
+fn rank_by_deadline(view: RegionView) -> Vec<NodeState> {
+    let (dag, guide) = (view.dag, &view.order[..view.dag.len()]);
+    let mut nodes = vec![NodeState::default(); dag.len()];
+    let mut deadlines = vec![0i64; dag.len()];
+    let (mut now, mut matrix_free) = (0, 0);
+    for (&node, position) in guide.iter().zip(0..) {
+        let timing = dag.timing(node);
+        if timing.matrix > 0 {
+            now = now.max(matrix_free);
+            matrix_free = now + i64::from(timing.matrix);
+        }
+        deadlines[node.index()] = now;
+        now += i64::from(timing.issue);
+        nodes[node.index()] =
+            NodeState { position, waiting: dag.predecessors(node).len() as u32, ..NodeState::default() };
+    }
+    for &node in guide.iter().rev() {
+        let mut deadline = deadlines[node.index()].min(now - i64::from(dag.exit_latency(node)));
+        let mut is_urgent = false;
+        for edge in dag.successors(node) {
+            let needed = deadlines[edge.node.index()] - i64::from(edge.latency);
+            if needed < deadline {
+                deadline = needed;
+                is_urgent |= nodes[edge.node.index()].is_urgent;
+            }
+        }
+        deadlines[node.index()] = deadline;
+        nodes[node.index()].is_urgent = is_urgent || dag.timing(node).is_long();
+    }
+    let mut by_deadline = guide.to_vec();
+    by_deadline.sort_by_key(|node| deadlines[node.index()]);
+    for (node, rank) in by_deadline.into_iter().zip(0..) {
+        nodes[node.index()].rank = rank;
+    }
+    nodes
+}

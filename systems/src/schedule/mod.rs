@@ -1,0 +1,174 @@
+//! The scheduler.
+//!
+//! Its goals, in order: no spills; as many waves as pay; no exposed latency. Each is a system:
+//!
+//! 1. [`lower_pressure`] finds the occupancy that order alone can reach, by giving lean orders to the
+//!    regions that hold it down.
+//! 2. Rematerialisation goes further where recomputing values pays.
+//! 3. [`hide_latency`] spends the registers that are left on issuing slow instructions early.
+//!
+//! A region takes a new order only if it is better by the stage's own measure.
+
+mod cost;
+mod goal;
+mod greedy;
+pub(crate) mod headroom;
+mod latency;
+mod lean;
+
+use bevy_ecs::prelude::*;
+use wavelift_components::target::{Limits, Occupancy, RegisterCounts};
+use wavelift_components::{Diagnostics, Function, ReadFunction, Severity};
+
+pub use cost::{Cost, function_cost};
+pub use goal::Goal;
+pub use latency::hide_latency;
+pub use lean::{lower_pressure, lower_regions_to};
+
+use crate::dag::Dag;
+use crate::pressure::{Values, max_pressure};
+use crate::region::{Digest, NodeId, Order, RegionMap, Traits};
+
+/// How hard the scheduler looks for lean orders.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Effort {
+    /// A few greedy orders.
+    #[default]
+    Normal,
+    /// Also a bounded search, in the regions that decide occupancy or spills.
+    High,
+}
+
+/// The scheduler's settings.
+#[derive(Resource, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ScheduleOptions {
+    /// Whether values may be recomputed.
+    pub rematerialise: bool,
+    /// How hard to look for lean orders.
+    pub effort: Effort,
+    /// Vector registers to leave free for llc's allocator, beyond the engine's own estimate. It may be negative.
+    pub extra_margin: i32,
+    /// The most waves to aim for.
+    pub max_waves: Option<u32>,
+}
+
+impl Default for ScheduleOptions {
+    fn default() -> Self {
+        Self { rematerialise: true, effort: Effort::Normal, extra_margin: 0, max_waves: None }
+    }
+}
+
+impl ScheduleOptions {
+    /// Settings that are worth trying one after another when the real allocation can be seen, each with a name.
+    pub fn search_settings() -> Vec<(&'static str, Self)> {
+        let deep = Self { effort: Effort::High, ..Self::default() };
+        vec![
+            ("default", Self::default()),
+            ("deep", deep),
+            ("tight", Self { extra_margin: -3, ..deep }),
+            ("loose", Self { extra_margin: 6, ..deep }),
+            ("no-remat", Self { rematerialise: false, ..deep }),
+        ]
+    }
+}
+
+/// A function's pressure, and the occupancy that it allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Standing {
+    /// The highest pressure in each file.
+    pub registers: RegisterCounts,
+    /// The occupancy if llc's allocator needs no more than that, and spills what it cannot hold.
+    pub occupancy: Occupancy,
+}
+
+impl Standing {
+    /// The standing of a function whose liveness is fresh.
+    pub fn of(world: &World) -> Self {
+        let (limits, registers) = (world.resource::<Limits>(), max_pressure(world));
+        Self { registers, occupancy: goal::occupancy_after_spilling(limits, registers) }
+    }
+}
+
+/// What the scheduler did.
+#[derive(Resource, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ScheduleSummary {
+    /// The function as it came.
+    pub before: Standing,
+    /// The function as it is now.
+    pub after: Standing,
+    /// How many regions kept their order because they hold an `IGLP_OPT`.
+    pub iglp_regions: usize,
+}
+
+/// Notes where the function stands before it is scheduled, and which regions must be left alone.
+pub fn begin_scheduling(world: &mut World) {
+    let digests =
+        world.resource::<RegionMap>().entities().iter().map(|&region| world.component::<Digest>(region));
+    let hints: Vec<_> = (digests.filter(|digest| digest.traits.contains(Traits::IGLP_HINT)))
+        .filter_map(|digest| digest.nodes.iter().find(|node| node.traits.contains(Traits::IGLP_HINT)))
+        .map(|hint| world.position(hint.entity))
+        .collect();
+    let before = Standing::of(world);
+    world.insert_resource(ScheduleSummary { before, after: before, iglp_regions: hints.len() });
+    world.init_resource::<ScheduleOptions>();
+    for hint in hints {
+        let message = "this region keeps its order: IGLP_OPT asks for one of LLVM's own strategies";
+        world.resource_mut::<Diagnostics>().report(Severity::Note, hint, message);
+    }
+}
+
+/// Records the result, and the occupancy that llc's later passes should keep.
+pub fn finish_scheduling(world: &mut World) {
+    let after = Standing::of(world);
+    let waves = world.resource::<Limits>().scheduler_occupancy(after.registers);
+    world.resource_mut::<ScheduleSummary>().after = after;
+    world.resource_mut::<Function>().occupancy = Some(waves.max(1));
+    if crate::tune::knob("stat", 0.0) > 0.0 {
+        let goal = world.resource::<Goal>();
+        let cost = function_cost(world);
+        let (r, b) = (after.registers, world.resource::<ScheduleSummary>().before.registers);
+        let text = format!(
+            "STAT {} {} {} {} {} {} {} {} {}",
+            r.sgpr,
+            r.vgpr,
+            r.agpr,
+            goal.waves,
+            goal.limit[crate::pressure::File::Vgpr],
+            b.vgpr,
+            cost.busy,
+            cost.stalled,
+            ""
+        );
+        world.resource_mut::<Diagnostics>().report(Severity::Note, Default::default(), text);
+    }
+}
+
+/// What the orderings need of one region.
+#[derive(Clone, Copy)]
+struct RegionView<'w> {
+    dag: &'w Dag,
+    values: &'w Values,
+    /// The present order, with the pinned nodes.
+    order: &'w [NodeId],
+}
+
+impl<'w> RegionView<'w> {
+    fn of(world: &'w World, region: Entity) -> Self {
+        Self {
+            dag: world.component(region),
+            values: world.component(region),
+            order: &world.component::<Order>(region).0,
+        }
+    }
+
+    /// An empty order with room for all nodes.
+    fn new_order(&self) -> Vec<NodeId> {
+        Vec::with_capacity(self.order.len())
+    }
+
+    /// An order of the movable nodes, with the pinned ones added.
+    fn complete(&self, mut order: Vec<NodeId>) -> Vec<NodeId> {
+        order.extend_from_slice(&self.order[self.dag.len()..]);
+        order
+    }
+}
