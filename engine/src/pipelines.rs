@@ -1,7 +1,7 @@
 //! The standard pipelines, each a flat list of systems.
 
 use wavelift_systems::schedule::ScheduleOptions;
-use wavelift_systems::{dag, flow, liveness, pressure, region, schedule, stage};
+use wavelift_systems::{check, dag, flow, liveness, pressure, region, schedule, stage, vgpr_live_range};
 
 use crate::Pipeline;
 
@@ -33,7 +33,6 @@ impl Pipeline {
 
     /// Ends vector registers' live ranges early in divergent if/else and waterfall loops, on SSA form.
     pub fn vgpr_live_ranges() -> Self {
-        use wavelift_systems::{flow, stage, vgpr_live_range};
         Self::default()
             .then("require-ssa", stage::require_ssa)
             .then("flow-graph", flow::build_flow_graph)
@@ -43,6 +42,8 @@ impl Pipeline {
             .then("vector-reads", vgpr_live_range::collect_reads)
             .then("choose-splits", vgpr_live_range::choose_splits)
             .then("split-live-ranges", vgpr_live_range::split_live_ranges)
+    }
+
     /// Finds regions, liveness and limits, which is all that pressure at each instruction needs.
     pub fn pressure() -> Self {
         Self::default()
@@ -61,7 +62,8 @@ impl Pipeline {
     pub fn schedule(options: ScheduleOptions) -> Self {
         Self::default()
             .with_resource(options)
-            .then("stage", stage::require_pre_allocation)
+            .then("require-pre-allocation", stage::require_pre_allocation)
+            .then("remember", check::remember_function)
             .then("kill-flags", region::drop_kill_flags)
             .followed_by(Self::dag())
             .then("frequencies", flow::estimate_frequencies)
@@ -70,5 +72,6 @@ impl Pipeline {
             .then("lower-pressure", schedule::lower_pressure)
             .then("hide-latency", schedule::hide_latency)
             .then("finish", schedule::finish_scheduling)
+            .then("check", check::check_function)
     }
 }
