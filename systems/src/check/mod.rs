@@ -22,11 +22,12 @@
 //! another value. That holds for a wave as a whole; lanes that leave a loop early get a rule in
 //! `recompute`.
 //!
-//! Hashes only propose partners. Nothing is accepted on a hash.
+//! Hashes only propose partners (`keys`). Nothing is accepted on a hash.
 
 mod alias;
 mod cells;
 mod flow;
+mod keys;
 mod masks;
 mod order;
 mod pairing;
@@ -37,10 +38,12 @@ mod snapshot;
 mod traits;
 mod values;
 
+use ahash::AHashSet;
 use bevy_ecs::prelude::*;
 use wavelift_components::{Diagnostics, Severity};
 
 use flow::Flow;
+use keys::Keys;
 use proof::Proof;
 pub use report::{Side, Violation};
 pub use snapshot::Snapshot;
@@ -66,10 +69,19 @@ pub fn check_function(world: &mut World) {
 /// Proves that `after` behaves as `before` does. The two may come from different worlds.
 pub fn compare(before: &Snapshot, after: &Snapshot) -> Result<(), Violation> {
     let flow = Flow::shared_by(before, after)?;
-    let anchors = pairing::pair_anchors(before, after)?;
     let (old, new) = (Values::of(before, &flow), Values::of(after, &flow));
-    order::check_order(&old, after, &anchors)?;
-    Proof::new(&old, &new, &flow).prove(&anchors)?;
+    let attempt = |keys: [Keys; 2]| {
+        let anchors = pairing::pair_anchors(&keys)?;
+        order::check_order(&old, after, &anchors)?;
+        Proof::new(&old, &new, &flow).prove(&anchors, &keys)
+    };
+    // A proof is valid however its partners were found.
+    match attempt([before, after].map(Keys::by_name)) {
+        Err(_) if keys::is_renumbered(before, after) => {
+            attempt([&old, &new].map(|values| Keys::by_fingerprint(values, &flow)))?;
+        }
+        result => result?,
+    }
     check_form(&old, &new)
 }
 
@@ -79,9 +91,13 @@ fn check_form(old: &Values, new: &Values) -> Result<(), Violation> {
     if let (None, Some(step)) = (before.first_misplaced, after.first_misplaced) {
         return Err(after.blame(Side::After, step, "stands after a terminator or inside a bundle"));
     }
-    let name = |code: &Snapshot, slot: u32| code.name_key(&code.slots[slot as usize]);
-    let excused: ahash::AHashSet<_> = old.lacking_undef.iter().map(|&slot| name(before, slot)).collect();
-    match new.lacking_undef.iter().find(|&&slot| !excused.contains(&name(after, slot))) {
+    let excused: AHashSet<_> =
+        old.lacking_undef.iter().map(|&slot| before.name_of(&before.slots[slot as usize])).collect();
+    match new
+        .lacking_undef
+        .iter()
+        .find(|&&slot| !excused.contains(&after.name_of(&after.slots[slot as usize])))
+    {
         Some(&slot) => {
             let step = after.slots[slot as usize].step;
             Err(after.blame(Side::After, step, "is the first write of its register, but lacks `undef`"))

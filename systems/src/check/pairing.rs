@@ -1,14 +1,11 @@
 //! Finding each instruction's partner in the other function.
 //!
 //! Instructions with equal keys are paired first to first. That is right for anchors: two with the same
-//! results or the same memory operands cannot pass each other. Keys are hashes and only propose pairs,
-//! which are then proven, so a collision could cost a rejection but never an acceptance.
+//! results or the same memory operands cannot pass each other.
 
-use std::hash::{BuildHasher, Hash, Hasher};
+use wavelift_components::{MemoryAccess, RegisterFlags};
 
-use ahash::RandomState;
-use wavelift_components::{MemoryAccess, RegisterFlags, RegisterName};
-
+use super::keys::{Key, Keys};
 use super::report::{Side, Violation};
 use super::snapshot::{Kind, Slot, Snapshot, Step};
 use super::traits::Traits;
@@ -16,17 +13,7 @@ use super::traits::Traits;
 /// The index of a step before, and of one after.
 pub(super) type Pair = (u32, u32);
 
-const HASHING: RandomState = RandomState::with_seeds(1, 2, 3, 4);
-
-/// What a key holds besides the stretch, the opcode and the constant operands.
-#[derive(Clone, Copy)]
-pub(super) struct Key {
-    pub results: bool,
-    pub sources: bool,
-    pub memory: bool,
-}
-
-/// Sources may have been recomputed. The later keys serve files whose metadata or registers were renumbered.
+/// Sources may have been recomputed. The later keys serve files whose metadata was renumbered.
 const ANCHOR_KEYS: [Key; 3] = [
     Key { results: true, sources: false, memory: true },
     Key { results: true, sources: true, memory: false },
@@ -40,7 +27,8 @@ pub(super) struct Unpaired {
 }
 
 /// All pairs of anchors, in the order of `after`.
-pub(super) fn pair_anchors(before: &Snapshot, after: &Snapshot) -> Result<Vec<Pair>, Violation> {
+pub(super) fn pair_anchors(keys: &[Keys; 2]) -> Result<Vec<Pair>, Violation> {
+    let (before, after) = (keys[0].code, keys[1].code);
     let anchors = |code: &Snapshot| {
         code.steps
             .iter()
@@ -51,16 +39,16 @@ pub(super) fn pair_anchors(before: &Snapshot, after: &Snapshot) -> Result<Vec<Pa
     };
     let mut unpaired = Unpaired { before: anchors(before), after: anchors(after) };
     let mut pairs = Vec::with_capacity(unpaired.after.len());
-    ANCHOR_KEYS.iter().for_each(|&key| unpaired.pair(before, after, key, &mut pairs));
+    ANCHOR_KEYS.iter().for_each(|&key| unpaired.pair(keys, key, &mut pairs));
     pairs.sort_unstable_by_key(|pair| pair.1);
     unpaired.explain(before, after).map_or(Ok(pairs), Err)
 }
 
 impl Unpaired {
     /// Moves the steps whose keys agree to `pairs`.
-    pub fn pair(&mut self, before: &Snapshot, after: &Snapshot, key: Key, pairs: &mut Vec<Pair>) {
-        let keyed = |code: &Snapshot, steps: &mut Vec<u32>| {
-            let with_key = |index| (code.step(index).stretch, key.of(code, code.step(index)), index);
+    pub fn pair(&mut self, [before, after]: &[Keys; 2], key: Key, pairs: &mut Vec<Pair>) {
+        let keyed = |keys: &Keys, steps: &mut Vec<u32>| {
+            let with_key = |index| (keys.code.step(index).stretch, keys.of(index, key), index);
             let mut keyed: Vec<_> = steps.drain(..).map(with_key).collect();
             keyed.chunk_by_mut(|left, right| left.0 == right.0).for_each(<[_]>::sort_unstable);
             keyed.into_iter()
@@ -104,28 +92,6 @@ impl Unpaired {
                 None => after.blame(Side::After, new, "has crossed a scheduling boundary, or left its block"),
             },
         })
-    }
-}
-
-impl Key {
-    fn of(self, code: &Snapshot, step: &Step) -> u64 {
-        let mut hasher = HASHING.build_hasher();
-        step.instruction.opcode.hash(&mut hasher);
-        for slot in code.slots_of(step) {
-            match slot.kind {
-                Kind::Text => code.text[slot.span()].hash(&mut hasher),
-                Kind::Physical | Kind::Inert | Kind::Number => slot.payload.hash(&mut hasher),
-                _ if slot.is_write() && !self.results || slot.is_read() && !self.sources => {}
-                _ => match code.registers[slot.payload as usize].name {
-                    RegisterName::Number(number) => (number, slot.first_lane).hash(&mut hasher),
-                    RegisterName::Named(name) => (&code.text[name], slot.first_lane).hash(&mut hasher),
-                },
-            }
-        }
-        if self.memory {
-            code.text[step.memory_text].hash(&mut hasher);
-        }
-        hasher.finish()
     }
 }
 

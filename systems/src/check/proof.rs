@@ -5,7 +5,8 @@ use wavelift_components::RegisterFlags;
 use wavelift_components::target::Opcode;
 
 use super::flow::Flow;
-use super::pairing::{Difference, Key, Pair, Unpaired, difference};
+use super::keys::{Key, Keys};
+use super::pairing::{Difference, Pair, Unpaired, difference};
 use super::recompute::{Reader, Rules, is_part_of_load};
 use super::report::{Side, Violation};
 use super::snapshot::{Kind, Slot, Snapshot, Step};
@@ -68,12 +69,12 @@ impl<'a> Proof<'a> {
         }
     }
 
-    pub fn prove(mut self, anchors: &[Pair]) -> Result<(), Violation> {
+    pub fn prove(mut self, anchors: &[Pair], keys: &[Keys; 2]) -> Result<(), Violation> {
         for &(old, new) in anchors {
             (self.images[old as usize], self.originals[new as usize]) = (new, old);
         }
         anchors.iter().try_for_each(|&pair| self.prove_pair(pair))?;
-        self.check_unused()
+        self.check_unused(keys)
     }
 
     fn prove_pair(&mut self, (old, new): Pair) -> Result<(), Violation> {
@@ -96,7 +97,7 @@ impl<'a> Proof<'a> {
 
     /// Instructions whose results no anchor needs are held to what they read before, if they were there.
     /// Otherwise they are harmless, unless they can fault.
-    fn check_unused(&mut self) -> Result<(), Violation> {
+    fn check_unused(&mut self, keys: &[Keys; 2]) -> Result<(), Violation> {
         let unused = |partners: &[u32]| -> Vec<u32> {
             partners
                 .iter()
@@ -107,18 +108,13 @@ impl<'a> Proof<'a> {
         };
         let mut unpaired = Unpaired { before: unused(&self.images), after: unused(&self.originals) };
         let mut pairs = Vec::new();
-        unpaired.pair(
-            self.before,
-            self.after,
-            Key { results: true, sources: true, memory: false },
-            &mut pairs,
-        );
+        unpaired.pair(keys, Key { results: true, sources: true, memory: false }, &mut pairs);
         unpaired.after.retain(|&new| self.after.step(new).is(Traits::MAY_FAULT));
         if !unpaired.after.is_empty() {
             let loads = self.before.steps.iter().zip(0..).filter(|(step, _)| step.is(Traits::MAY_FAULT));
             unpaired.before = loads.map(|(_, index)| index).collect();
             let key = Key { results: true, sources: false, memory: false };
-            unpaired.pair(self.before, self.after, key, &mut pairs);
+            unpaired.pair(keys, key, &mut pairs);
         }
         for &(old, new) in &pairs {
             (self.images[old as usize], self.originals[new as usize]) = (new, old);

@@ -378,14 +378,6 @@ impl Snapshot {
     pub(super) fn accesses_of(&self, step: &Step) -> &[MemoryAccess] {
         &self.memory[step.accesses]
     }
-
-    /// A virtual register's name, in a form that means the same in every snapshot.
-    pub(super) fn name_key(&self, slot: &Slot) -> (u32, String) {
-        match self.registers[slot.payload as usize].name {
-            RegisterName::Number(number) => (number, String::new()),
-            RegisterName::Named(span) => (0, self.text[span].to_owned()),
-        }
-    }
 }
 
 pub(super) fn is_exec(reg: PhysReg) -> bool {

@@ -19,20 +19,31 @@ fn snapshots(file: &CorpusFile, text: String) -> Result<Vec<Snapshot>, String> {
     (0..module.function_count()).map(snapshot).collect()
 }
 
+/// What llc does that the checker does not allow. It sees further into the IR's address arithmetic, and it
+/// recomputes the address operand of a permute under another `$exec`.
+const KNOWN_REFUSALS: [&str; 2] = ["may touch the same memory", "does not read it lane by lane"];
+
 #[test]
 fn schedules_of_the_corpus() {
     if !llvm::is_installed() {
         return;
     }
-    corpus::check_each("presched", |file| {
+    let verdicts = corpus::check_each("presched", |file| {
         if file.text.len() > MAX_BYTES {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let scheduled = llvm::run_pass(&file.gpu, "", "machine-scheduler", &llvm::loadable(&file.text))?;
         let (before, after) = (snapshots(file, file.text.clone())?, snapshots(file, scheduled)?);
-        before
-            .iter()
-            .zip(&after)
-            .try_for_each(|(before, after)| compare(before, after).map_err(|fault| fault.message))
+        let is_accepted = |(before, after)| match compare(before, after) {
+            Err(violation) if !KNOWN_REFUSALS.iter().any(|cause| violation.message.contains(cause)) => {
+                Err(violation.message)
+            }
+            verdict => Ok(verdict.is_ok()),
+        };
+        before.iter().zip(&after).map(is_accepted).collect()
     });
+    let verdicts = verdicts.concat();
+    let refused = verdicts.iter().filter(|&&is_accepted| !is_accepted).count();
+    println!("{refused} of {} of llc's schedules are refused", verdicts.len());
+    assert!(refused <= verdicts.len().div_ceil(20));
 }

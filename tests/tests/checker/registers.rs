@@ -192,3 +192,18 @@ fn a_pipeline_rejects_a_faulty_step_at_its_line() {
     assert_eq!(diagnostic.severity, Severity::Rejected);
     assert_eq!(&world.resource::<Text>()[diagnostic.position], ONE);
 }
+
+#[test]
+fn registers_may_be_renumbered() {
+    let load = |result: &str, address: &str| {
+        format!(
+            "{result}:vgpr_32 = DS_READ_B32_gfx9 {address}, 0, 0, implicit $exec :: (load (s32), addrspace 3)"
+        )
+    };
+    let (first, second) = (OTHER.replace("%c", "%1"), ONE.replace("%a", "%2"));
+    let before = [&first, &second, &load("%3", "%1"), &load("%4", "%2"), "keep %3", "keep %4"];
+    let (first, second) = (OTHER.replace("%c", "%2"), ONE.replace("%a", "%1"));
+    let loads = [load("%3", "%1"), load("%4", "%2")].join("\n");
+    accepts(&before, &[&second, &first, &loads, "keep %4", "keep %3"]);
+    rejects(&before, &[&second, &first, &loads, "keep %3", "keep %4"], "GLOBAL_STORE_DWORD_SADDR");
+}
