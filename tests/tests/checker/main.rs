@@ -1,6 +1,7 @@
 //! The checker: planted faults with their legal twins, and schedules that llc made.
 
 mod against_llc;
+mod generated;
 mod memory;
 mod recomputing;
 mod registers;

@@ -1,0 +1,105 @@
+//! Generated kernels: that they are valid, and that whatever the checker accepts of them runs alike.
+
+use proptest::prelude::Rng;
+use proptest::test_runner::{RngAlgorithm, TestRng};
+use wavelift::systems::check::{Snapshot, compare};
+use wavelift_tests::generate::Recipe;
+use wavelift_tests::interpreter::{self, End, Inputs};
+use wavelift_tests::{llvm, mir};
+
+use crate::check_texts;
+
+fn sample(count: u64) -> impl Iterator<Item = Recipe> {
+    (0..count).map(|seed| Recipe::new(seed, 20 + 10 * (seed as usize % 8)))
+}
+
+#[test]
+fn llc_verifies_and_finishes_them() {
+    for recipe in sample(28).filter(|_| llvm::is_installed()) {
+        let recipe = if recipe.seed % 2 == 0 { recipe.with_debug_values() } else { recipe };
+        let arguments = ["-x=mir", "-start-before=machine-scheduler", "-verify-machineinstrs"];
+        if let Err(complaint) = llvm::llc(recipe.gpu, &arguments, &recipe.text()) {
+            panic!("{recipe:?}: {}", &complaint[complaint.find("*** Bad").unwrap_or(0)..]);
+        }
+    }
+}
+
+#[test]
+fn they_end_and_read_nothing_undefined() {
+    for recipe in sample(100) {
+        let run = interpreter::run(&mir::load(recipe.gpu, &recipe.text()), &Inputs::seeded(recipe.seed));
+        assert_eq!(run.end, End::Returned, "{recipe:?}");
+    }
+}
+
+#[test]
+fn debug_values_change_nothing_else() {
+    for recipe in sample(20) {
+        let (plain, debug) = (recipe.text(), recipe.with_debug_values().text());
+        let body = |text: &str| {
+            let lines = text.lines().skip_while(|line| !line.starts_with("body:"));
+            lines.filter(|line| !line.contains("DBG_VALUE")).collect::<Vec<_>>().join("\n")
+        };
+        assert!(debug.contains("DBG_VALUE"));
+        assert_eq!(body(&plain), body(&debug));
+        assert_eq!(check_texts(recipe.gpu, &plain, &debug), Ok(()));
+    }
+}
+
+fn is_instruction(line: &str) -> bool {
+    line.starts_with("    ") && !line.contains("liveins")
+}
+
+/// Moves an instruction a little way down its block, if there is room.
+fn moved(lines: &[String], from: usize, choice: usize) -> Option<Vec<String>> {
+    let to = from + 1 + choice % 4;
+    let mut lines =
+        lines.get(..=to)?[from..].iter().all(|line| is_instruction(line)).then(|| lines.to_vec())?;
+    lines[from..=to].rotate_left(1);
+    Some(lines)
+}
+
+/// Copies an instruction to somewhere above a later reader of its result, and points that reader at the copy.
+fn recomputed(lines: &[String], from: usize, choice: usize) -> Option<Vec<String>> {
+    let (result, rest) = lines[from].trim_start().split_once(':')?;
+    let (read, copy) = (format!(" {result},"), format!("%copy{}", lines.len()));
+    let is_reader =
+        |&index: &usize| lines[index].contains(&read) && !lines[index].contains(&format!("{result}:"));
+    let readers: Vec<_> = (from + 1..lines.len()).filter(is_reader).collect();
+    let reader = *readers.get(choice % readers.len().max(1)).filter(|_| result.starts_with('%'))?;
+    let place = reader - [0, 0, 1, 3, 9][choice / 64 % 5].min(reader - from);
+    let mut lines = (is_instruction(&lines[place]) && !result.contains('.')).then(|| lines.to_vec())?;
+    lines[reader] = lines[reader].replace(&read, &format!(" {copy},"));
+    lines.insert(place, format!("    {copy}:{rest}"));
+    Some(lines)
+}
+
+/// Edits at random, with no regard for what is legal, and keeps each edit that the checker accepts.
+#[test]
+fn what_the_checker_accepts_runs_alike() {
+    let mut random = TestRng::deterministic_rng(RngAlgorithm::XorShift);
+    let mut counts = [[0; 2]; 2];
+    for recipe in sample(40) {
+        let text = recipe.text();
+        let (head, body) = text.split_once("body: |\n").expect("a function has a body");
+        let load =
+            |lines: &[String]| mir::load(recipe.gpu, &format!("{head}body: |\n{}\n", lines.join("\n")));
+        let mut lines: Vec<_> = body.lines().map(str::to_owned).collect();
+        let before = load(&lines);
+        let remembered = Snapshot::of(&before);
+        for round in 0..200 {
+            let (from, choice) = (random.next_u32() as usize % lines.len(), random.next_u32() as usize);
+            let Some(edited) = [moved, recomputed][round % 2](&lines, from, choice) else { continue };
+            let is_accepted = compare(&remembered, &Snapshot::of(&load(&edited))).is_ok();
+            counts[round % 2][usize::from(is_accepted)] += 1;
+            if is_accepted {
+                lines = edited;
+            }
+        }
+        for seed in 0..3 {
+            assert_eq!(interpreter::agree(&before, &load(&lines), seed), Ok(()), "{recipe:?}");
+        }
+    }
+    println!("refused and accepted: moves {:?}, copies {:?}", counts[0], counts[1]);
+    assert!(counts.as_flattened().iter().all(|&count| count > 200), "{counts:?}");
+}
