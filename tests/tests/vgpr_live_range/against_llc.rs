@@ -1,5 +1,9 @@
 //! Every register that LLVM's pass splits is split, and llc goes on from the result.
 
+use std::collections::BTreeSet;
+
+use ahash::AHashMap;
+use wavelift::components::{ReadFunction, Registers};
 use bevy_ecs::world::World;
 use wavelift::Pipeline;
 use wavelift::mir::ReadOptions;
@@ -8,7 +12,7 @@ use wavelift_tests::interpreter::{Inputs, Program, agree_on, agree_so_far};
 use wavelift_tests::llvm;
 use wavelift_tests::mir::{functions, kernel, options, try_optimise};
 
-use crate::{nests, splits};
+use crate::{nests, number, splits};
 
 const RESUME: [&str; 5] =
     ["-x=mir", "-O3", "-start-before=livevars", "-amdgpu-opt-vgpr-liverange=0", "-verify-machineinstrs"];
@@ -21,9 +25,18 @@ struct Comparison {
     theirs: usize,
 }
 
+/// The splits, with each register named by its definition's place, since llc may renumber registers.
+fn placed_splits(before: &World, after: &World) -> BTreeSet<(usize, usize)> {
+    let first_new = before.resource::<Registers>().next_number;
+    let operands = after.instructions().flat_map(|instruction| after.operands(instruction));
+    let written = operands.filter_map(|operand| number(after, operand.register().filter(|reg| reg.is_def())?));
+    let places: AHashMap<_, _> = written.filter(|&number| number < first_new).zip(0..).collect();
+    splits(before, after).into_iter().map(|(block, number)| (block, places[&number])).collect()
+}
+
 fn compare(options: &ReadOptions, mir: &str) -> Result<Comparison, String> {
     let (gpu, input) = (options.gpu.as_deref().unwrap_or_default(), llvm::loadable(mir));
-    // LLVM's pass first has PHIs of one input folded and registers renumbered, so both start from that.
+    // LLVM's pass first has PHIs of one input folded and blocks renumbered, so both start from that.
     let tidied = llvm::loadable(&llvm::run_pass(gpu, &options.features, "livevars", &input)?);
     // Without the verifier, which on some nests finds fault with the liveness that LLVM's pass leaves.
     let features = format!("-mattr={}", options.features);
@@ -32,9 +45,9 @@ fn compare(options: &ReadOptions, mir: &str) -> Result<Comparison, String> {
     let [before, expected, found] = [&tidied, &expected, &found].map(|mir| functions(options, mir));
     let (mut ours, mut theirs) = (0, 0);
     for (index, before) in before.iter().enumerate() {
-        let (expected, found) = (splits(before, &expected[index]), splits(before, &found[index]));
-        if let Some((block, reg)) = expected.difference(&found).next() {
-            return Err(format!("function {index}: only LLVM splits %{reg} in block {block}"));
+        let (expected, found) = (placed_splits(before, &expected[index]), placed_splits(before, &found[index]));
+        if let Some((block, definition)) = expected.difference(&found).next() {
+            return Err(format!("function {index}: only LLVM splits definition {definition} in block {block}"));
         }
         (ours, theirs) = (ours + found.len(), theirs + expected.len());
     }
