@@ -1,7 +1,7 @@
 //! Short ways from text to a world and back.
 
 use bevy_ecs::world::World;
-use wavelift::components::ReadFunction;
+use wavelift::components::{Function, ReadFunction};
 use wavelift::mir::{Module, ReadOptions, print_instruction};
 use wavelift::{Engine, Pipeline};
 
@@ -29,7 +29,7 @@ pub fn load(gpu: &str, mir: &str) -> World {
     world
 }
 
-/// Every function of `mir`.
+/// Every function of `mir`, by name, since llc may print them in another order.
 #[track_caller]
 pub fn functions(options: &ReadOptions, mir: &str) -> Vec<World> {
     let module = Module::parse(mir.to_owned()).unwrap_or_else(|error| panic!("{}", error.render("test")));
@@ -38,7 +38,9 @@ pub fn functions(options: &ReadOptions, mir: &str) -> Vec<World> {
         module.load(index, options, &mut world).unwrap_or_else(|error| panic!("{}", error.render("test")));
         world
     };
-    (0..module.function_count()).map(load).collect()
+    let mut worlds: Vec<_> = (0..module.function_count()).map(load).collect();
+    worlds.sort_by_cached_key(|world| world.resource::<Function>().name.clone());
+    worlds
 }
 
 /// `mir` after `pipeline`, or why it was refused or rejected.

@@ -162,4 +162,9 @@ impl<'w> Program<'w> {
         }
         Self { world, wave_size, cells, exec, blocks, instruction_count }
     }
+
+    /// How many instructions the function has.
+    pub fn instruction_count(&self) -> usize {
+        self.instruction_count
+    }
 }

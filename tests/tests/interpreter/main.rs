@@ -3,6 +3,7 @@
 mod arithmetic;
 mod flow;
 mod memory;
+mod scheduling;
 
 use bevy_ecs::world::World;
 use wavelift_tests::interpreter::{End, Inputs, agree, run};

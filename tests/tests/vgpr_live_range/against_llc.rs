@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use ahash::AHashMap;
-use wavelift::components::{ReadFunction, Registers};
 use bevy_ecs::world::World;
 use wavelift::Pipeline;
+use wavelift::components::{ReadFunction, Registers};
 use wavelift::mir::ReadOptions;
 use wavelift_tests::corpus::check_each;
 use wavelift_tests::interpreter::{Inputs, Program, agree_on, agree_so_far};
@@ -29,7 +29,8 @@ struct Comparison {
 fn placed_splits(before: &World, after: &World) -> BTreeSet<(usize, usize)> {
     let first_new = before.resource::<Registers>().next_number;
     let operands = after.instructions().flat_map(|instruction| after.operands(instruction));
-    let written = operands.filter_map(|operand| number(after, operand.register().filter(|reg| reg.is_def())?));
+    let written =
+        operands.filter_map(|operand| number(after, operand.register().filter(|reg| reg.is_def())?));
     let places: AHashMap<_, _> = written.filter(|&number| number < first_new).zip(0..).collect();
     splits(before, after).into_iter().map(|(block, number)| (block, places[&number])).collect()
 }
@@ -45,9 +46,12 @@ fn compare(options: &ReadOptions, mir: &str) -> Result<Comparison, String> {
     let [before, expected, found] = [&tidied, &expected, &found].map(|mir| functions(options, mir));
     let (mut ours, mut theirs) = (0, 0);
     for (index, before) in before.iter().enumerate() {
-        let (expected, found) = (placed_splits(before, &expected[index]), placed_splits(before, &found[index]));
+        let (expected, found) =
+            (placed_splits(before, &expected[index]), placed_splits(before, &found[index]));
         if let Some((block, definition)) = expected.difference(&found).next() {
-            return Err(format!("function {index}: only LLVM splits definition {definition} in block {block}"));
+            return Err(format!(
+                "function {index}: only LLVM splits definition {definition} in block {block}"
+            ));
         }
         (ours, theirs) = (ours + found.len(), theirs + expected.len());
     }
