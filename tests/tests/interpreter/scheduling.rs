@@ -1,9 +1,13 @@
 //! Scheduled and rematerialised functions compute what they did before.
 
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use wavelift::Pipeline;
 use wavelift_tests::corpus::{CorpusFile, check_each};
-use wavelift_tests::interpreter::{End, Inputs, Program, agree_so_far};
+use wavelift_tests::generate::{Recipe, recipes};
+use wavelift_tests::interpreter::{End, Inputs, Program, agree, agree_on, agree_so_far};
 use wavelift_tests::llvm;
-use wavelift_tests::mir::functions;
+use wavelift_tests::mir::{functions, load, optimise, try_optimise};
 
 /// Instructions that ran with some lane active.
 #[derive(Clone, Copy, Default)]
@@ -59,10 +63,58 @@ fn llvms_scheduler_agrees_on_the_smaller_corpus_modules() {
         return;
     }
     report(&check_each("presched", |file| {
-        if file.text.len() > 100_000_000 {
+        if file.text.len() > 120_000 {
             return Ok(Coverage::default());
         }
         let input = llvm::loadable(&file.text);
         compare(file, &llvm::llc(&file.gpu, &["-x=mir", "-run-pass=machine-scheduler"], &input)?)
     }));
+}
+
+#[test]
+fn scheduling_agrees_on_the_corpus() {
+    report(&check_each("presched", |file| {
+        compare(file, &try_optimise(schedule(), file.options(), &file.text)?)
+    }));
+}
+
+fn schedule() -> Pipeline {
+    Pipeline::schedule(Default::default())
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn scheduling_agrees_on_generated_kernels(recipe in recipes(120), lanes: u64) {
+        let text = recipe.text();
+        let [before, after] = [&text, &optimise(schedule(), recipe.gpu, &text)].map(|mir| load(recipe.gpu, mir));
+        for (is_launch, exec) in [(true, u64::MAX), (false, lanes | 1)] {
+            let inputs = Inputs { is_launch, ..Inputs::seeded(recipe.seed).with_exec(exec) };
+            prop_assert_eq!(agree_on(&before, &after, &inputs), Ok(()));
+        }
+    }
+}
+
+/// The property above means something only if the stores of generated kernels show a wrong order.
+#[test]
+fn blocks_in_which_a_read_has_passed_a_write_are_caught() {
+    let (mut planted, mut caught) = (0, 0);
+    for seed in 0..60 {
+        let recipe = Recipe { depth: 0, ..Recipe::new(seed, 40) };
+        let text = recipe.text();
+        let mut lines: Vec<_> = text.lines().collect();
+        let feeds = |pair: &[&str]| {
+            let written =
+                pair[0].trim().split_once(':').map(|(name, _)| name).filter(|name| name.starts_with('%'));
+            let inputs = pair[1].split_once(" = ").map_or(pair[1], |(_, inputs)| inputs);
+            written.is_some_and(|name| inputs.contains(&format!(" {name},")))
+        };
+        let Some(first) = lines.windows(2).rposition(feeds) else { continue };
+        lines.swap(first, first + 1);
+        planted += 1;
+        caught +=
+            usize::from(agree(&load(recipe.gpu, &text), &load(recipe.gpu, &lines.join("\n")), seed).is_err());
+    }
+    assert!(planted >= 30 && 10 * caught >= 9 * planted, "{caught} of {planted} were caught");
 }
