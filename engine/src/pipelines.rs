@@ -1,7 +1,9 @@
 //! The standard pipelines, each a flat list of systems.
 
 use wavelift_systems::schedule::ScheduleOptions;
-use wavelift_systems::{check, dag, flow, liveness, pressure, region, schedule, stage, vgpr_live_range};
+use wavelift_systems::{
+    check, dag, flow, liveness, pressure, region, remat, schedule, stage, vgpr_live_range,
+};
 
 use crate::Pipeline;
 
@@ -70,6 +72,8 @@ impl Pipeline {
             .then("begin", schedule::begin_scheduling)
             .then("groups", dag::arrange_groups)
             .then("lower-pressure", schedule::lower_pressure)
+            .then("choose-occupancy", schedule::choose_occupancy)
+            .then("rematerialise", remat::rematerialise)
             .then("hide-latency", schedule::hide_latency)
             .then("finish", schedule::finish_scheduling)
             .then("check", check::check_function)

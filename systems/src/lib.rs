@@ -13,6 +13,7 @@ pub mod lists;
 pub mod liveness;
 pub mod pressure;
 pub mod region;
+pub mod remat;
 pub mod schedule;
 pub mod sgpr_copies;
 pub mod stage;

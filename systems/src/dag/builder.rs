@@ -85,7 +85,7 @@ impl<'w> Builder<'w> {
         self.physical.clear();
         for node in (0..count).map(NodeId::new) {
             edges.node = node;
-            virtual_edges(values, node, &mut edges);
+            virtual_edges(digest, values, node, &mut edges);
             self.physical.add(node, &digest.physical[node.index()], &mut edges);
             if let Some(memory) = &mut memory {
                 memory.add(node, digest.node(node), &mut edges);
@@ -111,9 +111,17 @@ impl<'w> Builder<'w> {
 }
 
 #[inline]
-fn virtual_edges(values: &Values, node: NodeId, edges: &mut Edges) {
-    for def in values.read_by(node).iter().filter_map(|&value| values[value].def) {
-        edges.wait_for(def, EdgeKind::Data);
+fn virtual_edges(digest: &Digest, values: &Values, node: NodeId, edges: &mut Edges) {
+    let is_partial = digest.node(node).traits.contains(Traits::PARTIAL_DEF);
+    let is_named =
+        |local| digest.references[node.index()].iter().any(|read| read.local == local && !read.is_def());
+    for value in values.read_by(node).iter().map(|&value| &values[value]) {
+        match value.def {
+            // A write of 16 bits does not wait for the other half.
+            Some(def) if is_partial && !is_named(value.local) => edges.follow(def, EdgeKind::Output),
+            Some(def) => edges.wait_for(def, EdgeKind::Data),
+            None => {}
+        }
     }
     for old in values.written_by(node).filter_map(|value| values[value].replaces) {
         match (values.readers(old), values[old].def) {

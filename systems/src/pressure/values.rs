@@ -1,8 +1,9 @@
 //! A region as single-assignment values.
 //!
-//! Each register is cut into *atoms*: runs of lanes that the region always reads and writes together.
+//! Each register is cut into *atoms*: runs of 32-bit registers that the region always reads and writes together.
 //! Every write of an atom makes a value, which is live from there to its last reader in whatever order.
-//! So pressure can be tracked with one counter for each value, and no lane masks.
+//! So pressure can be tracked with one counter for each value, and no lane masks. A write of 16 bits
+//! takes over the value in the other half, so that the two count as one register.
 
 use bevy_ecs::prelude::*;
 use wavelift_components::RegisterFlags;
@@ -12,15 +13,21 @@ use super::{File, Pressure};
 use crate::ids::index_type;
 use crate::lists::Lists;
 use crate::liveness::RegionLiveness;
-use crate::region::{Digest, LocalReg, LocalRegister, NodeId, Reference};
+use crate::region::{Digest, LocalReg, NodeId, Reference};
 
 index_type! {
     /// A value of one region.
     pub ValueId
 }
 
-/// The lane of each 32-bit register's low half. A register counts with the atom that holds this lane.
-const LOW_HALVES: u64 = 0xaaaa_aaaa_aaaa_aaaa;
+/// The first of the two lanes of each 32-bit register.
+const FIRST_HALVES: u64 = 0x5555_5555_5555_5555;
+
+/// Both lanes of each 32-bit register that `lanes` touch.
+#[inline]
+fn whole_dwords(lanes: LaneMask) -> LaneMask {
+    LaneMask(((lanes.0 | lanes.0 >> 1) & FIRST_HALVES) * 3)
+}
 
 /// What some lanes of a register hold between one write and the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +40,8 @@ pub struct Value {
     pub local: LocalReg,
     /// That register's file.
     pub file: File,
+    /// The first 32 bits of the register that it lies in.
+    pub first_dword: u8,
     /// How many 32-bit registers it takes.
     pub dwords: u8,
     /// Whether it is read after the region.
@@ -168,12 +177,14 @@ struct Cuts {
 impl Cuts {
     #[inline]
     fn cut_around(&mut self, lanes: LaneMask) {
+        let lanes = whole_dwords(lanes);
         self.starts |= lanes.0 ^ lanes.0 << 1;
     }
 
     /// The index and the lanes of each atom within `lanes`.
     #[inline]
     fn atoms(self, lanes: LaneMask) -> impl Iterator<Item = (usize, LaneMask)> {
+        let lanes = whole_dwords(lanes);
         let mut starts = self.starts & lanes.0;
         std::iter::from_fn(move || {
             let start = starts & starts.wrapping_neg();
@@ -233,16 +244,17 @@ impl<'a> Builder<'a> {
 
     #[inline]
     fn write(&mut self, def: Option<NodeId>, local: LocalReg, lanes: LaneMask, is_early_clobber: bool) {
-        let LocalRegister { file, lanes: all, .. } = self.digest.registers[local.index()];
+        let file = self.digest.registers[local.index()].file;
         for (atom, lanes) in self.cuts[local.index()].atoms(lanes) {
             let replaces = self.current[atom].replace(ValueId::new(self.built.values.len()));
-            let dwords =
-                if all.0 <= 3 && lanes == all { 1 } else { (lanes.0 & LOW_HALVES).count_ones() as u8 };
+            let first_dword = lanes.0.trailing_zeros() as u8 / 2;
+            let dwords = (64 - lanes.0.leading_zeros() as u8) / 2 - first_dword;
             self.built.values.push(Value {
                 def,
                 replaces,
                 local,
                 file,
+                first_dword,
                 dwords,
                 is_live_out: false,
                 is_early_clobber,
@@ -251,19 +263,32 @@ impl<'a> Builder<'a> {
         }
     }
 
+    #[inline]
+    fn read(&mut self, node: NodeId, local: LocalReg, lanes: LaneMask) {
+        for value in self.cuts[local.index()].atoms(lanes).filter_map(|(atom, _)| self.current[atom]) {
+            if self.last_reader[value.index()].replace(node) != Some(node) {
+                self.built.reads.push(value);
+            }
+        }
+    }
+
     fn add(&mut self, node: NodeId, references: &[Reference]) {
         self.built.first_written.push(self.built.values.len() as u32);
         let (reads, defs) =
             references.split_at(references.iter().take_while(|reference| !reference.is_def()).count());
         for read in reads {
-            let cuts = self.cuts[read.local.index()];
+            let defined = self.cuts[read.local.index()].defined;
             // A read of nothing but undefined lanes must still follow a write of its register.
-            let lanes =
-                if cuts.defined.overlaps(read.lanes) { read.lanes & cuts.defined } else { cuts.defined };
-            for value in cuts.atoms(lanes).filter_map(|(atom, _)| self.current[atom]) {
-                if self.last_reader[value.index()].replace(node) != Some(node) {
-                    self.built.reads.push(value);
-                }
+            self.read(
+                node,
+                read.local,
+                if defined.overlaps(read.lanes) { read.lanes & defined } else { defined },
+            );
+        }
+        for def in defs.iter().filter(|def| !def.flags.contains(RegisterFlags::UNDEF)) {
+            let other_halves = whole_dwords(def.lanes) & !def.lanes & self.cuts[def.local.index()].defined;
+            if other_halves.any() {
+                self.read(node, def.local, other_halves);
             }
         }
         self.built.reads.close();

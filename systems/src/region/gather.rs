@@ -197,6 +197,10 @@ fn exec_traits(operands: &[Operand]) -> Traits {
         .iter()
         .filter_map(Operand::register)
         .filter(|register| register.physical_reg().is_some_and(is_exec));
-    uses.map(|exec| if exec.is_def() { Traits::WRITES_EXEC | Traits::PINNED } else { Traits::READS_EXEC })
-        .collect()
+    let traits = |exec: RegisterOperand| match (exec.is_def(), exec.is_implicit()) {
+        (true, _) => Traits::WRITES_EXEC | Traits::PINNED,
+        (false, true) => Traits::READS_EXEC,
+        (false, false) => Traits::READS_EXEC | Traits::READS_EXEC_AS_DATA,
+    };
+    uses.map(traits).collect()
 }

@@ -1,5 +1,7 @@
 //! What an instruction is to a scheduler.
 
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use bitflags::bitflags;
 use wavelift_components::target::{Opcode, OpcodeFlags, PhysReg, opcode};
 use wavelift_components::{AccessFlags, AddressSpace, Instruction, InstructionFlags, MemoryAccess, Operand};
@@ -7,7 +9,7 @@ use wavelift_components::{AccessFlags, AddressSpace, Instruction, InstructionFla
 bitflags! {
     /// What an instruction is to a scheduler.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Traits: u16 {
+    pub struct Traits: u32 {
         /// Nothing is reordered across it.
         const PINNED = 1;
         /// It keeps its order against other barriers and all memory accesses.
@@ -41,30 +43,26 @@ bitflags! {
         const KILLS_PHYSICAL = 1 << 14;
         /// It clobbers the registers outside a mask.
         const CLOBBERS = 1 << 15;
+        /// It names `$exec` as an explicit input.
+        const READS_EXEC_AS_DATA = 1 << 16;
+        /// A second run would not give the same, since it overwrites an input or depends on its place.
+        const UNREPEATABLE = 1 << 17;
+        /// Its third source is a mask, of which each lane reads its own bit.
+        const READS_MASK = 1 << 18;
     }
 }
 
-/// Opcodes whose traits do not follow from their flags.
-const SPECIAL_OPCODES: [(Opcode, Traits); 19] = [
-    (opcode!("INLINEASM_BR"), Traits::PINNED),
-    (opcode!("PHI"), Traits::PINNED),
-    (opcode!("S_SETREG_B32"), Traits::PINNED),
-    (opcode!("S_SETREG_IMM32_B32"), Traits::PINNED),
-    (opcode!("S_SETREG_B32_mode"), Traits::PINNED),
-    (opcode!("S_SETREG_IMM32_B32_mode"), Traits::PINNED),
-    (opcode!("S_SETPRIO"), Traits::PINNED),
-    (opcode!("S_SETPRIO_INC_WG"), Traits::PINNED),
-    (opcode!("S_SET_GPR_IDX_ON"), Traits::PINNED),
-    (opcode!("S_SET_GPR_IDX_OFF"), Traits::PINNED),
-    (opcode!("S_SET_GPR_IDX_MODE"), Traits::PINNED),
-    (opcode!("S_SET_GPR_IDX_IDX"), Traits::PINNED),
-    (opcode!("WQM"), Traits::WHOLE_WAVE),
-    (opcode!("SOFT_WQM"), Traits::WHOLE_WAVE),
-    (opcode!("STRICT_WQM"), Traits::WHOLE_WAVE),
-    (opcode!("STRICT_WWM"), Traits::WHOLE_WAVE),
-    (opcode!("WWM_COPY"), Traits::WHOLE_WAVE),
-    (opcode!("V_SET_INACTIVE_B32"), Traits::WHOLE_WAVE),
-    (opcode!("SI_INIT_WHOLE_WAVE"), Traits::WHOLE_WAVE),
+/// Traits that do not follow from an opcode's flags, by parts of its name.
+const NAME_TRAITS: [(&[&str], Traits); 5] = [
+    (&["PHI", "INLINEASM_BR", "S_SETREG", "S_SETPRIO", "S_SET_GPR_IDX_"], Traits::PINNED),
+    (&["WQM", "WWM", "SET_INACTIVE", "WHOLE_WAVE"], Traits::WHOLE_WAVE),
+    // The last few are loads that transpose.
+    (
+        &["LANE", "PERMUTE", "SWIZZLE", "MFMA", "_TR_", "_TR4_", "_TR6_", "_TR8_", "_TR16_"],
+        Traits::CROSS_LANE,
+    ),
+    (&["S_GETPC", "S_GETREG", "MOVREL"], Traits::UNREPEATABLE),
+    (&["V_CNDMASK_B", "V_ADDC_U32", "V_SUBB_U32", "V_SUBBREV_U32"], Traits::READS_MASK),
 ];
 
 const SCHED_BARRIER: Opcode = opcode!("SCHED_BARRIER");
@@ -74,13 +72,15 @@ const IGLP_OPT: Opcode = opcode!("IGLP_OPT");
 /// The bits of inline assembly's second operand that say it has side effects, loads or stores.
 const ASSEMBLY_TOUCHES_STATE: i64 = 1 | 8 | 16;
 
-const FLAG_TRAITS: [(OpcodeFlags, Traits); 4] = [
+const FLAG_TRAITS: [(OpcodeFlags, Traits); 6] = [
     (OpcodeFlags::TERMINATOR.union(OpcodeFlags::LABEL).union(OpcodeFlags::CALL), Traits::PINNED),
     (OpcodeFlags::SIDE_EFFECTS.union(OpcodeFlags::CALL), Traits::BARRIER),
     (
         OpcodeFlags::CONVERGENT.union(OpcodeFlags::DPP).union(OpcodeFlags::WMMA).union(OpcodeFlags::CALL),
         Traits::CROSS_LANE,
     ),
+    (OpcodeFlags::VINTERP.union(OpcodeFlags::LDS_DIRECT), Traits::CROSS_LANE),
+    (OpcodeFlags::NOT_DUPLICABLE, Traits::UNREPEATABLE),
     (OpcodeFlags::WQM.union(OpcodeFlags::LDS_DIRECT), Traits::WHOLE_WAVE),
 ];
 
@@ -112,14 +112,30 @@ impl Traits {
         traits
     }
 
+    #[inline]
     fn of_opcode(opcode: Opcode) -> Self {
+        const IS_KNOWN: u32 = 1 << 31;
+        static KNOWN: [AtomicU32; Opcode::COUNT] = [const { AtomicU32::new(0) }; Opcode::COUNT];
+        let entry = &KNOWN[opcode.index()];
+        if entry.load(Ordering::Relaxed) == 0 {
+            entry.store(Self::look_up(opcode).bits() | IS_KNOWN, Ordering::Relaxed);
+        }
+        Self::from_bits_truncate(entry.load(Ordering::Relaxed))
+    }
+
+    #[cold]
+    fn look_up(opcode: Opcode) -> Self {
         let by_flags = FLAG_TRAITS
             .iter()
             .filter(|(flags, _)| opcode.flags().intersects(*flags))
             .map(|&(_, traits)| traits);
         let by_name =
-            SPECIAL_OPCODES.iter().filter(|(special, _)| *special == opcode).map(|&(_, traits)| traits);
-        by_flags.chain(by_name).collect()
+            NAME_TRAITS.iter().filter(|(parts, _)| parts.iter().any(|part| opcode.name().contains(part)));
+        let is_tied = (0..opcode.operand_count()).any(|operand| opcode.tied_to(operand).is_some());
+        by_flags
+            .chain(by_name.map(|&(_, traits)| traits))
+            .chain(is_tied.then_some(Self::UNREPEATABLE))
+            .collect()
     }
 
     fn of_accesses(flags: OpcodeFlags, accesses: &[MemoryAccess]) -> Self {

@@ -49,7 +49,7 @@ impl Cost {
             now = ready + u32::from(timing.issue);
         }
         Self {
-            busy: (now - stalled) as f32,
+            busy: (now - stalled) as f32 + (order.len() - dag.len()) as f32,
             stalled: stalled as f32 + EXIT_WAIT_SHARE * done.saturating_sub(now) as f32,
         }
     }
@@ -76,8 +76,7 @@ pub fn function_cost(world: &World) -> Cost {
     let (map, frequencies) = (world.resource::<RegionMap>(), world.resource::<Frequencies>());
     let costs = map.ids().map(|region| {
         let RegionView { dag, order, .. } = RegionView::of(world, map.entity(region));
-        let pinned = Cost { busy: (order.len() - dag.len()) as f32, stalled: 0.0 };
-        (Cost::of(dag, order) + pinned) * frequencies[map.block(region)]
+        Cost::of(dag, order) * frequencies[map.block(region)]
     });
     costs.fold(Cost::default(), Cost::add)
 }

@@ -1,4 +1,4 @@
-//! The last stage: spending spare registers on hiding latency.
+//! A list scheduler that spends spare registers on hiding latency.
 //!
 //! A region's present order is its *guide*: it is known to fit. A list scheduler then issues nodes by
 //! deadline, which is a node's time in the guide, or earlier if a later node needs its result by then. A
@@ -8,14 +8,10 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use bevy_ecs::prelude::*;
-use wavelift_components::ReadFunction;
-
+use super::RegionView;
 use super::headroom::Headroom;
-use super::{Cost, Goal, RegionView};
-use crate::liveness::PassingThrough;
 use crate::pressure::{File, Pressure};
-use crate::region::{NodeId, RegionMap, set_order};
+use crate::region::NodeId;
 use crate::tune::knob;
 
 /// How far ahead of the guide a node may be issued.
@@ -23,32 +19,9 @@ const WINDOW: usize = 2048;
 /// For a value with more readers than this, moving the last one is not credited as shortening its life.
 const MAX_READERS_TO_SCAN: usize = 16;
 
-/// Reorders each region to stall less, within the [`Goal`]'s limit.
-pub fn hide_latency(world: &mut World) {
-    let goal = *world.resource::<Goal>();
-    for region in world.resource::<RegionMap>().entities().to_vec() {
-        let limit = goal.limit - world.component::<PassingThrough>(region).0;
-        if let Some(order) = faster_order(RegionView::of(world, region), limit, goal.waves) {
-            set_order(world, region, order);
-        }
-    }
-}
-
-fn faster_order(view: RegionView, limit: Pressure, waves: u32) -> Option<Vec<NodeId>> {
-    if view.dag.len() < 2 {
-        return None;
-    }
-    let mut best = (Cost::of(view.dag, view.order).with_waves(waves), None);
-    for _ in 0..knob("iters", 1.0) as usize {
-        let guide = best.1.as_deref().unwrap_or(view.order);
-        let order = ListScheduler::new(RegionView { order: guide, ..view }, limit).run();
-        let cost = Cost::of(view.dag, &order).with_waves(waves);
-        if cost >= best.0 {
-            break;
-        }
-        best = (cost, Some(order));
-    }
-    best.1
+/// An order for the region that stalls little, and nowhere raises pressure above `limit`.
+pub(super) fn list_schedule(view: RegionView, limit: Pressure) -> Vec<NodeId> {
+    ListScheduler::new(view, limit).run()
 }
 
 #[derive(Clone, Copy, Default)]

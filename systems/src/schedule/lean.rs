@@ -7,6 +7,7 @@ use wavelift_components::ReadFunction;
 
 use super::greedy::{Choice, Descent, Greedy, Scarcity, depth_first};
 use super::{Goal, RegionView};
+use crate::checkpoint::Checkpoint;
 use crate::liveness::PassingThrough;
 use crate::pressure::{File, Peak, Pressure, function_peak, region_peak};
 use crate::region::{NodeId, RegionMap, set_order};
@@ -48,7 +49,37 @@ pub fn lower_pressure(world: &mut World) {
         reached = reached.max(region_peak(world, region));
         goal = Goal::reached_by(world, reached);
     }
-    world.insert_resource(Goal::reached_by(world, function_peak(world)));
+    let goal = confirm(world, Goal::reached_by(world, function_peak(world)));
+    world.insert_resource(goal);
+}
+
+/// The highest goal, from this one down, that llc's allocator will really meet.
+fn confirm(world: &mut World, mut goal: Goal) -> Goal {
+    loop {
+        // Holes in the register file can be made up for by lower pressure. If that fails, it was for nothing.
+        let checkpoint = Checkpoint::begin(world);
+        let mut tightened = goal;
+        for _ in 0..knob("tighten", 3.0) as usize {
+            if tightened.is_met(world) {
+                checkpoint.commit(world);
+                return tightened;
+            }
+            lower_regions_to(world, tightened.limit);
+            if function_peak(world)[File::Vgpr] > tightened.limit[File::Vgpr] + 2 {
+                break;
+            }
+        }
+        match goal.previous(world, function_peak(world)) {
+            Some(lower) => {
+                checkpoint.roll_back(world);
+                goal = lower;
+            }
+            None => {
+                checkpoint.commit(world);
+                return tightened.with_spills();
+            }
+        }
+    }
 }
 
 /// Gives a leaner order to each region whose pressure is above `limit`.
@@ -56,6 +87,12 @@ pub fn lower_regions_to(world: &mut World, limit: Pressure) {
     for region in regions_above(world, limit) {
         lower_region(world, region, limit);
     }
+}
+
+/// By how much the regions' peaks exceed `limit`, all together.
+pub(crate) fn total_excess(world: &World, limit: Pressure) -> i64 {
+    let regions = world.resource::<RegionMap>().entities().iter();
+    regions.map(|&region| i64::from(region_peak(world, region).above(limit).weighed(EXCESS_WEIGHTS))).sum()
 }
 
 /// The regions whose pressure is above `limit`, the worst first.

@@ -4,12 +4,14 @@
 //!
 //! 1. [`lower_pressure`] finds the occupancy that order alone can reach, by giving lean orders to the
 //!    regions that hold it down.
-//! 2. Rematerialisation goes further where recomputing values pays.
+//! 2. [`rematerialise`](crate::remat::rematerialise) goes further where recomputing values pays.
 //! 3. [`hide_latency`] spends the registers that are left on issuing slow instructions early.
 //!
 //! A region takes a new order only if it is better by the stage's own measure.
 
 mod cost;
+mod draft;
+mod forecast;
 mod goal;
 mod greedy;
 pub(crate) mod headroom;
@@ -21,8 +23,9 @@ use wavelift_components::target::{Limits, Occupancy, RegisterCounts};
 use wavelift_components::{Diagnostics, Function, ReadFunction, Severity};
 
 pub use cost::{Cost, function_cost};
+pub use draft::{Draft, choose_occupancy, hide_latency};
 pub use goal::Goal;
-pub use latency::hide_latency;
+pub(crate) use lean::total_excess;
 pub use lean::{lower_pressure, lower_regions_to};
 
 use crate::dag::Dag;
@@ -127,8 +130,34 @@ pub fn finish_scheduling(world: &mut World) {
         let goal = world.resource::<Goal>();
         let cost = function_cost(world);
         let (r, b) = (after.registers, world.resource::<ScheduleSummary>().before.registers);
+        // hull: whole tuples; wide: registers in tuples at the hull's peak
+        let (mut hull, mut widest) = (0, 0);
+        let mut by_width = [0i32; 6];
+        for row in crate::pressure::pressure_at_instructions(world)
+            .iter()
+            .filter(|row| row.at.vgpr + 1 >= r.vgpr)
+            .take(3)
+        {
+            let (mut h, mut w) = (0, [0; 6]);
+            for (reg, lanes) in crate::pressure::live_before(world, row.instruction) {
+                let class = world.class_of(reg);
+                if crate::pressure::File::of(class) == crate::pressure::File::Vgpr {
+                    let d = class.lanes().dwords();
+                    h += d;
+                    widest = widest.max(d);
+                    w[d.next_power_of_two().trailing_zeros() as usize] += lanes.dwords() as i32;
+                }
+            }
+            if h > hull {
+                hull = h;
+                by_width = w;
+            }
+        }
+        let fc = forecast::forecast(world, |id| {
+            &world.component::<Order>(world.resource::<RegionMap>().entity(id)).0
+        });
         let text = format!(
-            "STAT {} {} {} {} {} {} {} {} {}",
+            "STAT {} {} {} {} {} {} {} {} h{hull},f{fc} {} r{} {}END",
             r.sgpr,
             r.vgpr,
             r.agpr,
@@ -137,7 +166,9 @@ pub fn finish_scheduling(world: &mut World) {
             b.vgpr,
             cost.busy,
             cost.stalled,
-            ""
+            by_width.map(|w| w.to_string()).join("/"),
+            world.resource::<crate::remat::RematLog>().copies_kept(),
+            world.resource::<Function>().name.chars().rev().take(20).collect::<String>()
         );
         world.resource_mut::<Diagnostics>().report(Severity::Note, Default::default(), text);
     }

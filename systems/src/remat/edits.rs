@@ -1,0 +1,239 @@
+//! From a plan to edits of the world.
+
+use ahash::AHashSet;
+use bevy_ecs::entity::{EntityHashMap, EntityHashSet};
+use bevy_ecs::prelude::*;
+use smallvec::SmallVec;
+use wavelift_components::target::{LaneMask, PhysReg, SubReg};
+use wavelift_components::{
+    Annotations, Instruction, Operand, ReadFunction, RegisterFlags, RegisterOperand, VirtualReg,
+};
+
+use super::Rematerialiser;
+use super::narrow::{Shape, narrow_load};
+use super::web::{SlotId, StepId};
+use crate::analysis::refresh;
+use crate::edit::EditFunction;
+use crate::region::{Digest, RegionMap, repair_flags};
+
+/// An operand that is to name another register.
+#[derive(Clone, Copy)]
+struct Retarget {
+    operand: u16,
+    /// Those from `Edits::first_planned` on are yet to be created.
+    reg: VirtualReg,
+    /// The lanes that it reads or writes; for a result, the lanes that are read.
+    lanes: LaneMask,
+}
+
+struct Insertion {
+    before: Entity,
+    source: Entity,
+    operands: SmallVec<[Retarget; 4]>,
+}
+
+/// What a [`Rematerialiser`] has planned.
+#[must_use = "a plan does nothing until it is applied"]
+pub struct Edits {
+    first_planned: usize,
+    /// For each planned register, the real one that it stands for.
+    models: Vec<VirtualReg>,
+    /// In the order in which they are to stand.
+    insertions: Vec<Insertion>,
+    retargets: Vec<(Entity, Retarget)>,
+    deletions: Vec<Entity>,
+}
+
+impl Rematerialiser<'_> {
+    /// The edits that carry out the plan.
+    pub fn into_edits(self) -> Edits {
+        let web = &self.web;
+        let entity = |position| web.line.node(position).entity;
+        let first_planned = web.line.world.register_count();
+        let retarget = |id: SlotId| {
+            let slot = web.slot(id);
+            let read = slot.lives.iter().map(|&life| web.life(life)).filter(|life| !life.readers.is_empty());
+            let lanes = if slot.is_def {
+                LaneMask(read.fold(0, |lanes, life| lanes | 3 << (2 * life.dword)))
+            } else {
+                slot.lanes
+            };
+            Retarget { operand: slot.operand, reg: slot.reg, lanes }
+        };
+        let is_kept = |step: &StepId| !self.is_deleted[step.index()];
+        let steps = (web.line.len()..).map(StepId).zip(&web.copies);
+        let mut copies: Vec<_> = steps.filter(|(step, _)| is_kept(step)).map(|(_, copy)| copy).collect();
+        // What an instruction reads stands before it in the source, so that order serves for copies too.
+        copies.sort_by_key(|copy| (copy.site, copy.source));
+        let insertions = copies.iter().map(|copy| Insertion {
+            before: entity(copy.site),
+            source: entity(copy.source),
+            operands: copy.slots.clone().map(SlotId).map(retarget).collect(),
+        });
+        let moved = web.slots.iter().zip((0..).map(SlotId)).filter(|(slot, _)| {
+            web.copy(slot.step).is_none() && is_kept(&slot.step) && slot.reg.index() >= first_planned
+        });
+        Edits {
+            first_planned,
+            insertions: insertions.collect(),
+            retargets: moved.map(|(slot, id)| (entity(slot.step.0), retarget(id))).collect(),
+            deletions: self.is_deleted[..web.line.len() as usize]
+                .iter_ones()
+                .map(|position| entity(position as u32))
+                .collect(),
+            models: web.planned_registers.clone(),
+        }
+    }
+}
+
+/// An instruction that is ready to be created, but for the registers that it names.
+struct Draft {
+    instruction: Instruction,
+    operands: SmallVec<[Operand; 12]>,
+}
+
+impl Edits {
+    /// Whether there is nothing to do.
+    pub fn is_empty(&self) -> bool {
+        self.insertions.is_empty() && self.deletions.is_empty()
+    }
+
+    /// The instructions that are repeated, each with the one that its copy is to stand before.
+    pub fn copies(&self) -> impl Iterator<Item = (Entity, Entity)> {
+        self.insertions.iter().map(|insertion| (insertion.source, insertion.before))
+    }
+
+    /// Makes the edits, in a way that a checkpoint can undo, and refreshes the analyses.
+    pub fn apply(self, world: &mut World) {
+        let drafts: Vec<Draft> = self.insertions.iter().map(|insertion| draft(world, insertion)).collect();
+        let mut shapes = self.create_registers(world, &drafts);
+        let mut inserted: EntityHashMap<Vec<Entity>> = EntityHashMap::new();
+        for (insertion, mut draft) in self.insertions.iter().zip(drafts) {
+            for retarget in &insertion.operands {
+                self.retarget(&mut draft.operands[retarget.operand as usize], retarget, &mut shapes);
+            }
+            let annotations: Annotations = *world.component(insertion.source);
+            let copy = world.create_instruction(draft.instruction, draft.operands, annotations);
+            inserted.entry(insertion.before).or_default().push(copy);
+        }
+        for (user, retarget) in &self.retargets {
+            let mut operand =
+                world.operand(*user, retarget.operand.into()).expect("the plan names real operands");
+            self.retarget(&mut operand, retarget, &mut shapes);
+            world.set_operand(*user, retarget.operand.into(), operand);
+        }
+        self.detach_debug_values(world);
+        let regions = self.rebuild_bodies(world, inserted);
+        refresh(world);
+        regions.into_iter().for_each(|region| repair_flags(world, region));
+    }
+
+    /// Creates each planned register that is written, as narrow as its lanes allow.
+    fn create_registers(&self, world: &mut World, drafts: &[Draft]) -> Vec<Option<Shape>> {
+        let mut named = vec![LaneMask::NONE; self.models.len()];
+        let mut name = |retarget: &Retarget, sub: SubReg| {
+            if let Some(planned) = retarget.reg.index().checked_sub(self.first_planned) {
+                named[planned] |=
+                    if sub.is_none() { world.class_of(self.models[planned]).lanes() } else { sub.lanes() };
+            }
+        };
+        let sub_of = |operand: Option<Operand>| {
+            operand.and_then(|operand| operand.register()).map_or(SubReg::NONE, |register| register.sub)
+        };
+        for (insertion, draft) in self.insertions.iter().zip(drafts) {
+            insertion
+                .operands
+                .iter()
+                .for_each(|retarget| name(retarget, sub_of(Some(draft.operands[retarget.operand as usize]))));
+        }
+        self.retargets.iter().for_each(|(user, retarget)| {
+            name(retarget, sub_of(world.operand(*user, retarget.operand.into())))
+        });
+        self.models
+            .iter()
+            .zip(named)
+            .map(|(&model, lanes)| lanes.any().then(|| Shape::create(world, model, lanes)))
+            .collect()
+    }
+
+    fn retarget(&self, operand: &mut Operand, retarget: &Retarget, shapes: &mut [Option<Shape>]) {
+        let Operand::Register(register) = operand else { unreachable!("the plan names register operands") };
+        let Some(planned) = retarget.reg.index().checked_sub(self.first_planned) else {
+            register.reg = retarget.reg.into();
+            return;
+        };
+        let shape = shapes[planned].as_mut().expect("a register that is named was created");
+        (register.reg, register.sub) = (shape.reg.into(), shape.part(register.sub));
+        if register.is_def() {
+            let is_first = !std::mem::replace(&mut shape.is_written, true);
+            register.flags.set(RegisterFlags::UNDEF, is_first && !register.sub.is_none());
+            register.flags.set(RegisterFlags::DEAD, retarget.lanes.is_empty() && register.sub.is_none());
+        }
+    }
+
+    /// A variable whose register is no longer written has no location.
+    fn detach_debug_values(&self, world: &mut World) {
+        let digests =
+            world.resource::<RegionMap>().entities().iter().map(|&region| world.component::<Digest>(region));
+        let debug: Vec<Entity> =
+            digests.flat_map(|digest| &digest.debug).map(|&(_, instruction)| instruction).collect();
+        if debug.is_empty() {
+            return;
+        }
+        let registers = |instruction| {
+            world
+                .operands(instruction)
+                .enumerate()
+                .filter_map(|(index, operand)| Some((index, operand.register()?)))
+        };
+        let gone: AHashSet<_> = self
+            .deletions
+            .iter()
+            .flat_map(|&deleted| registers(deleted))
+            .filter(|(_, def)| def.is_def())
+            .filter_map(|(_, def)| def.virtual_reg())
+            .collect();
+        let stale: Vec<_> = (debug.into_iter())
+            .flat_map(|instruction| {
+                registers(instruction).map(move |(index, read)| (instruction, index, read))
+            })
+            .filter(|(.., read)| read.virtual_reg().is_some_and(|reg| gone.contains(&reg)))
+            .collect();
+        for (instruction, index, _) in stale {
+            world.set_operand(instruction, index, RegisterOperand::read(PhysReg::NONE));
+        }
+    }
+
+    /// Places the copies and takes the deleted instructions out. Returns the regions changed.
+    fn rebuild_bodies(&self, world: &mut World, mut inserted: EntityHashMap<Vec<Entity>>) -> Vec<Entity> {
+        let deleted: EntityHashSet = self.deletions.iter().copied().collect();
+        let edited =
+            self.insertions.iter().map(|insertion| insertion.before).chain(self.deletions.iter().copied());
+        let mut seen = EntityHashSet::new();
+        let regions: Vec<Entity> = edited
+            .map(|instruction| world.region_of(instruction))
+            .filter(|&region| seen.insert(region))
+            .collect();
+        for &region in &regions {
+            let mut body = Vec::with_capacity(world.body(region).len() + 8);
+            for &instruction in world.body(region) {
+                body.extend(inserted.remove(&instruction).into_iter().flatten());
+                body.extend(Some(instruction).filter(|instruction| !deleted.contains(instruction)));
+            }
+            world.set_body(region, body);
+        }
+        self.deletions.iter().for_each(|&instruction| world.discard_instruction(instruction));
+        regions
+    }
+}
+
+fn draft(world: &World, insertion: &Insertion) -> Draft {
+    let mut draft = Draft {
+        instruction: *world.component(insertion.source),
+        operands: world.operands(insertion.source).collect(),
+    };
+    if let Some(result) = insertion.operands.iter().find(|retarget| retarget.operand == 0) {
+        narrow_load(&mut draft.instruction, &mut draft.operands, result.lanes);
+    }
+    draft
+}

@@ -1,0 +1,29 @@
+//! Rematerialisation: recomputing a value near its readers, so that it need not be held in between.
+//!
+//! The [`Rematerialiser`] plans over a function that it does not change, and yields [`Edits`]. The stage,
+//! [`rematerialise`], plans, applies, reschedules and measures, under checkpoints that undo what did not pay.
+//!
+//! An instruction is repeated only where all this holds:
+//! - it is pure, works lane by lane, and stands before the site on every path;
+//! - each operand, and `$mode` if it reads that, still has the same value there, or is recomputed too;
+//! - if `$exec` may differ there, its reader works lane by lane too;
+//! - it does not leave a divergent loop with an operand that the loop writes;
+//! - it is no vector instruction in a function with whole-wave or whole-quad code.
+
+mod edits;
+mod line;
+mod log;
+mod moves;
+mod narrow;
+mod plan;
+mod purity;
+mod recipe;
+mod select;
+mod stage;
+mod web;
+
+pub use edits::Edits;
+pub use log::{Attempt, Objective, Outcome, Refusal, RematLog};
+pub use plan::{Candidate, Dependencies, Rematerialiser};
+pub use select::{Budget, Relief};
+pub use stage::rematerialise;

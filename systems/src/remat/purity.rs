@@ -1,0 +1,87 @@
+//! Which instructions can be recomputed, and which readers mind under what `$exec`.
+
+use bitflags::bitflags;
+use wavelift_components::RegisterFlags;
+use wavelift_components::target::{Opcode, OpcodeFlags, OperandName, PhysReg};
+
+use crate::pressure::File;
+use crate::region::{Digest, NodeId, Reference, Traits};
+
+bitflags! {
+    /// What an instruction that can be recomputed depends on, beyond its operands.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub(super) struct Needs: u8 {
+        /// It writes only the active lanes.
+        const LANES = 1;
+        /// Its result depends on `$exec` as a whole.
+        const EXEC = 1 << 1;
+        /// It reads `$mode`.
+        const MODE = 1 << 2;
+        /// It overwrites `$scc`.
+        const FREE_SCC = 1 << 3;
+    }
+}
+
+const IMPURE: Traits = Traits::all()
+    .difference(Traits::INVARIANT_LOAD)
+    .difference(Traits::FENCED)
+    .difference(Traits::READS_EXEC)
+    .difference(Traits::READS_EXEC_AS_DATA)
+    .difference(Traits::READS_MASK)
+    .difference(Traits::PARTIAL_DEF);
+
+/// What a node needs in order to be recomputed; `None` if it cannot be.
+pub(super) fn needs(digest: &Digest, id: NodeId) -> Option<Needs> {
+    let (node, references) = (digest.node(id), &digest.references[id.index()]);
+    let flags = node.opcode.flags();
+    let is_load = node.traits.contains(Traits::INVARIANT_LOAD);
+    let computes = flags.intersects(OpcodeFlags::SALU | OpcodeFlags::VALU)
+        || matches!(node.opcode, Opcode::COPY | Opcode::IMPLICIT_DEF);
+    if node.traits.intersects(IMPURE)
+        || !is_load && (!computes || node.traits.contains(Traits::FENCED))
+        || !references.last().is_some_and(Reference::is_def)
+        || references.iter().any(|reference| reference.flags.contains(RegisterFlags::IMPLICIT))
+    {
+        return None;
+    }
+    let writes_lanes =
+        |def: &Reference| def.is_def() && digest.registers[def.local.index()].file != File::Sgpr;
+    let mut needs = if flags.contains(OpcodeFlags::VALU) || references.iter().any(writes_lanes) {
+        Needs::LANES
+    } else {
+        Needs::empty()
+    };
+    // A vector instruction may also take `$exec` as a number.
+    if node.traits.contains(Traits::READS_EXEC_AS_DATA)
+        || needs.is_empty() && node.traits.contains(Traits::READS_EXEC)
+    {
+        needs |= Needs::EXEC;
+    }
+    for reference in &digest.physical[id.index()] {
+        needs |= match reference.reg {
+            PhysReg::MODE if !reference.is_def() => Needs::MODE,
+            PhysReg::SCC if reference.flags.contains(RegisterFlags::DEF | RegisterFlags::DEAD) => {
+                Needs::FREE_SCC
+            }
+            _ => return None,
+        };
+    }
+    Some(needs)
+}
+
+/// Whether each lane of a node looks only at its own lane of an operand, or its own bit of a mask.
+pub(super) fn reads_by_lane(digest: &Digest, id: NodeId, operand: u16, file: File) -> bool {
+    let node = digest.node(id);
+    if node.traits.contains(Traits::CROSS_LANE) {
+        false
+    } else if file == File::Sgpr {
+        node.opcode.operand_index(OperandName::Src2) == Some(operand.into())
+            && node.traits.contains(Traits::READS_MASK)
+    } else if node.opcode == Opcode::COPY {
+        let is_vector_def =
+            |def: &Reference| def.is_def() && digest.registers[def.local.index()].file != File::Sgpr;
+        digest.references[id.index()].iter().any(is_vector_def)
+    } else {
+        !node.opcode.flags().intersects(OpcodeFlags::SALU | OpcodeFlags::SMEM | OpcodeFlags::TERMINATOR)
+    }
+}

@@ -1,0 +1,208 @@
+//! Choosing moves: always at the tightest point, the cheapest for each register freed.
+//!
+//! A candidate's score is kept from the last point at which it was looked at. The best-looking one is
+//! scored again before it is taken, and goes back into the queue if its score has gone stale.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use wavelift_components::ReadFunction;
+
+use super::line::Position;
+use super::recipe::Purpose;
+use super::web::{LifeId, StepId};
+use super::{Refusal, Rematerialiser};
+use crate::pressure::{File, Pressure, Values};
+use crate::tune::knob;
+
+/// A candidate that was refused at this many points is given up.
+const MAX_REFUSALS: u8 = 2;
+/// The work allowed for each instruction of the function, and beyond that, in candidates passed over.
+const WORK_PER_INSTRUCTION: usize = 400;
+const FREE_WORK: usize = 200_000;
+/// What scoring one candidate counts as.
+const SCORING_WORK: usize = 100;
+
+/// How much the moves may cost, in issue slots for each run of the function.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    /// For all moves together.
+    pub total: f32,
+    /// For each register freed, in multiples of how often the relieved point runs, by file.
+    pub per_register: [f32; 3],
+    /// Whether to stop at the first point that cannot be brought within the limit.
+    pub is_all_or_nothing: bool,
+    /// The waves that will hide the latency of recomputed loads.
+    pub waves: u32,
+}
+
+/// What a plan achieves, by its own optimistic count.
+#[derive(Clone, Debug, Default)]
+pub struct Relief {
+    /// How many moves were planned.
+    pub moves: usize,
+    /// The issue slots that they add to a run.
+    pub cost: f32,
+    /// The most by which any point stays above the limit.
+    pub shortfall: Pressure,
+    /// Why values that live across such a point were left alone, each by its definition's position.
+    pub(super) refusals: Vec<(Position, Refusal)>,
+}
+
+struct Entry {
+    life: LifeId,
+    /// Cost for each register freed, when last scored; zero before.
+    score: f32,
+    refusals: u8,
+    refusal: Option<Refusal>,
+}
+
+/// A float as a key with the same order.
+fn key(score: f32) -> i32 {
+    let bits = score.to_bits() as i32;
+    if bits < 0 { bits ^ i32::MAX } else { bits }
+}
+
+impl Rematerialiser<'_> {
+    /// Plans moves until pressure is within the limit everywhere, or no more can be had for the budget.
+    pub fn relieve(&mut self, budget: Budget) -> Relief {
+        let mut relief = Relief::default();
+        let mut work = FREE_WORK + WORK_PER_INSTRUCTION * self.web.line.len() as usize;
+        // Vector moves may keep scalars alive, but seldom the other way round.
+        for file in [File::Agpr, File::Vgpr, File::Sgpr] {
+            let mut entries = None;
+            while let Some((peak, excess)) = self.worst_point(file) {
+                let entries = entries.get_or_insert_with(|| self.candidates(file));
+                let left = if work == 0 {
+                    excess
+                } else {
+                    self.relieve_point(peak, file, entries, &budget, &mut relief, &mut work)
+                };
+                if left == 0 {
+                    continue;
+                }
+                relief.shortfall[file] = relief.shortfall[file].max(left);
+                self.note_refusals(peak, entries, &mut relief);
+                if budget.is_all_or_nothing && left > knob("slack", 0.0) as i32 || work == 0 {
+                    return relief;
+                }
+                // What is less tight nearby no longer matters.
+                let region = self.web.line.positions(self.web.line.region(peak));
+                self.headroom[file as usize].add(region.start as usize..region.end as usize, left);
+            }
+        }
+        relief
+    }
+
+    fn worst_point(&self, file: File) -> Option<(Position, i32)> {
+        let headroom = &self.headroom[file as usize];
+        headroom
+            .tightest()
+            .map(|peak| (peak as Position, -headroom.at(peak)))
+            .filter(|&(_, excess)| excess > 0)
+    }
+
+    /// The results of pure instructions that live across some point above the limit.
+    fn candidates(&mut self, file: File) -> Vec<Entry> {
+        let mut lives = Vec::new();
+        let mut last_reads = Vec::new();
+        for region in self.web.line.map.ids() {
+            let values: &Values = self.web.line.world.component(self.web.line.map.entity(region));
+            let positions = self.web.line.positions(region);
+            last_reads.clear();
+            last_reads.resize(values.all().len(), 0);
+            let mut next_tight = Position::MAX;
+            for position in positions.rev() {
+                let node = self.web.line.place(position).1;
+                let crosses = |value: crate::pressure::ValueId| {
+                    values[value].file == file
+                        && (values[value].is_live_out || last_reads[value.index()] > next_tight)
+                };
+                if values.written_by(node).any(crosses) && self.web.needs(StepId(position)).is_some() {
+                    lives.extend(self.web.results_of(StepId(position)));
+                }
+                values
+                    .read_by(node)
+                    .iter()
+                    .for_each(|value| last_reads[value.index()] = last_reads[value.index()].max(position));
+                if self.headroom[file as usize].at(position as usize) < 0 {
+                    next_tight = position;
+                }
+            }
+        }
+        lives.retain(|&life| self.web.life(life).file == file && self.web.life(life).def.is_some());
+        lives.into_iter().map(Entry::new).collect()
+    }
+
+    /// Plans moves across `peak` until it is within the limit, and returns the excess that is left.
+    fn relieve_point(
+        &mut self,
+        peak: Position,
+        file: File,
+        entries: &mut Vec<Entry>,
+        budget: &Budget,
+        relief: &mut Relief,
+        work: &mut usize,
+    ) -> i32 {
+        let new_lives = std::mem::take(&mut self.new_lives).into_iter();
+        entries.extend(new_lives.filter(|&life| self.web.life(life).file == file).map(Entry::new));
+        *work = work.saturating_sub(entries.len() + self.web.line.len() as usize / 64);
+        let open = entries
+            .iter()
+            .enumerate()
+            .filter(|(_, entry)| entry.refusals < MAX_REFUSALS && self.crosses(entry.life, peak));
+        let mut queue: BinaryHeap<_> =
+            open.map(|(index, entry)| Reverse((key(entry.score), true, index))).collect();
+
+        let mut register_prices = [knob("otherprice", 0.5); 3];
+        register_prices[file as usize] = knob("price", 4.0);
+        let purpose = Purpose { peak, register_prices, exposed_latency: 0.5 / budget.waves as f32 };
+        let most = budget.per_register[file as usize] * self.web.line.frequency(peak);
+        let excess = |plan: &Self| -plan.headroom[file as usize].at(peak as usize);
+        while excess(self) > 0
+            && let Some(Reverse((_, is_stale, index))) = queue.pop()
+        {
+            let entry = &mut entries[index];
+            if !self.crosses(entry.life, peak) {
+                continue;
+            }
+            *work = work.saturating_sub(SCORING_WORK);
+            let most = most.min(budget.total - relief.cost);
+            match self.find_move(entry.life, &purpose, most).and_then(|found| {
+                if found.cost > most * found.gain { Err(Refusal::TooCostly) } else { Ok(found) }
+            }) {
+                Err(refusal) => (entry.refusals, entry.refusal) = (entry.refusals + 1, Some(refusal)),
+                Ok(found) => {
+                    // Of two that cost the same, the one that frees a longer stretch is better.
+                    let life = self.web.life(entry.life);
+                    entry.score =
+                        (found.cost + 0.01) / found.gain * (1.0 + 64.0 / (64 + life.end - life.start) as f32);
+                    if is_stale && queue.peek().is_some_and(|&Reverse((next, ..))| next < key(entry.score)) {
+                        queue.push(Reverse((key(entry.score), false, index)));
+                    } else {
+                        found.groups.iter().for_each(|group| self.carry_out(group));
+                        (relief.moves, relief.cost) = (relief.moves + 1, relief.cost + found.cost);
+                    }
+                }
+            }
+        }
+        excess(self).max(0)
+    }
+
+    fn crosses(&self, life: LifeId, peak: Position) -> bool {
+        self.web.life(life).start < peak && peak < self.web.life(life).end
+    }
+
+    fn note_refusals(&self, peak: Position, entries: &mut [Entry], relief: &mut Relief) {
+        for entry in entries.iter_mut().filter(|entry| self.crosses(entry.life, peak)) {
+            let def = self.web.life(entry.life).def.map(|def| self.web.source(def));
+            relief.refusals.extend(def.zip(entry.refusal.take()));
+        }
+    }
+}
+
+impl Entry {
+    fn new(life: LifeId) -> Self {
+        Self { life, score: f32::MIN, refusals: 0, refusal: None }
+    }
+}
