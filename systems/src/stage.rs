@@ -57,6 +57,13 @@ pub fn require_ssa(
     }
 }
 
+/// Refuses a function whose registers are allocated.
+pub fn require_unallocated(function: Res<Function>, mut diagnostics: ResMut<Diagnostics>) {
+    if function.is_allocated {
+        diagnostics.report(Severity::Error, function.position, format!("{ALLOCATED}; {SCHEDULING_CUT}"));
+    }
+}
+
 /// Refuses a function that is allocated, or from before llc lowers PHIs and divergent control flow.
 ///
 /// llc's own scheduler breaks on PHIs, but takes `SI_IF` and its kin in typed MIR. So those are refused
@@ -67,11 +74,7 @@ pub fn require_pre_allocation(
     mut diagnostics: ResMut<Diagnostics>,
 ) {
     if function.is_allocated {
-        return diagnostics.report(
-            Severity::Error,
-            function.position,
-            format!("{ALLOCATED}; {SCHEDULING_CUT}"),
-        );
+        return require_unallocated(function, diagnostics);
     }
     let is_too_early = |opcode| {
         opcode == Opcode::PHI || (function.is_ssa == Some(true) && STRUCTURED_CONTROL_FLOW.contains(&opcode))

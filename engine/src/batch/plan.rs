@@ -112,9 +112,8 @@ impl Batch {
             return Err(PlanError::RepeatedStandardInput);
         }
         let jobs_of = |input: &PathBuf| match input {
-            _ if is_standard_stream(input) => vec![Job { bytes: 0, ..job(input, Path::new("stdin")) }],
-            _ if input.is_dir() => walk(input, accept, skipped),
-            _ => vec![job(input, Path::new(input.file_name().unwrap_or_default()))],
+            _ if input.is_dir() && !is_standard_stream(input) => walk(input, accept, skipped),
+            _ => vec![Job::of_file(input)],
         };
         Ok(Self { jobs: inputs.iter().flat_map(jobs_of).collect() })
     }
@@ -148,6 +147,16 @@ impl Batch {
             };
             job.refusal.get_or_insert(reason);
         }
+    }
+}
+
+impl Job {
+    /// The job of reading one file, or standard input for `-`. Its output is standard output.
+    pub fn of_file(input: &Path) -> Self {
+        if is_standard_stream(input) {
+            return Self { bytes: 0, ..job(input, Path::new("stdin")) };
+        }
+        job(input, Path::new(input.file_name().unwrap_or_default()))
     }
 }
 

@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use wavelift::Pipeline;
 use wavelift::batch::{Accept, is_standard_stream};
 use wavelift::llc::{Compiler, Emit, Source, Toolchain};
 
-use super::options::{BatchOptions, TargetOptions};
+use super::options::{BatchOptions, SchedulerOptions, TargetOptions};
 use super::run::{Done, Run};
 use super::{Failure, Outcome};
 
@@ -37,6 +36,8 @@ pub struct Compile {
     #[arg(value_parser = clap::value_parser!(u64).range(1..))]
     timeout: u64,
     #[command(flatten)]
+    scheduler: SchedulerOptions,
+    #[command(flatten)]
     target: TargetOptions,
 }
 
@@ -56,7 +57,10 @@ impl Compile {
             tools,
             emit,
             read: self.target.read_options(),
-            pipelines: vec![("default".to_owned(), Pipeline::none())],
+            pipelines: match self.search {
+                true => self.scheduler.search_pipelines(),
+                false => vec![("default".to_owned(), self.scheduler.pipeline())],
+            },
             tries_plain_llc: self.search,
             reads_allocations: self.batch.stats.is_some() || self.batch.verbose,
         };

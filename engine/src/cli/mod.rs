@@ -3,6 +3,7 @@
 mod compile;
 mod console;
 mod diff;
+mod inspect;
 mod opt;
 mod options;
 mod passes;
@@ -40,6 +41,14 @@ enum Command {
     Opt(opt::Opt),
     /// Turn .ll, .bc or .mir into code, with llc on both sides of the scheduler
     Compile(compile::Compile),
+    /// Show each function's registers, its occupancy and what limits it
+    Pressure(inspect::Pressure),
+    /// Is AFTER a valid rescheduling of BEFORE?
+    Check(inspect::Check),
+    /// Draw a function's dependence DAG, for Graphviz
+    Dag(inspect::Dag),
+    /// Write one HTML page that explains each function, before and after scheduling
+    Report(inspect::Report),
     /// Compare the --stats files of two runs
     Diff(diff::Diff),
     /// Print a shell's completion script
@@ -114,6 +123,10 @@ fn run(arguments: Arguments) -> Outcome {
     match arguments.command {
         Command::Opt(command) => command.run(),
         Command::Compile(command) => command.run(),
+        Command::Pressure(command) => command.run(),
+        Command::Check(command) => command.run(),
+        Command::Dag(command) => command.run(),
+        Command::Report(command) => command.run(),
         Command::Diff(command) => command.run(),
         Command::Completions { shell } => {
             let mut script = Vec::new();

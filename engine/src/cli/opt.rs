@@ -3,11 +3,11 @@
 use clap::Args;
 use wavelift::batch::Accept;
 use wavelift::components::Function;
-use wavelift::stats::{Measurement, Record, Timings};
+use wavelift::stats::{Gauge, Measurement, Record, Timings};
 use wavelift::{Engine, Message, Pipeline, mir};
 
 use super::console::tell;
-use super::options::{BatchOptions, TargetOptions};
+use super::options::{BatchOptions, SchedulerOptions, TargetOptions};
 use super::passes::Pass;
 use super::run::{Done, Run};
 use super::{Failure, Outcome};
@@ -27,7 +27,7 @@ pub struct Opt {
     #[command(flatten)]
     batch: BatchOptions,
     /// The pass to run; several run in the order given
-    #[arg(long, value_delimiter = ',', default_value = "none")]
+    #[arg(long, value_delimiter = ',', default_value = "schedule")]
     pass: Vec<Pass>,
     /// Print the CPU time of each step
     #[arg(long, help_heading = "Debugging")]
@@ -35,6 +35,8 @@ pub struct Opt {
     /// Print each function after this step, or after `all`; --time-passes shows the names
     #[arg(long, value_name = "STEP", value_delimiter = ',', help_heading = "Debugging")]
     print_after: Vec<String>,
+    #[command(flatten)]
+    scheduler: SchedulerOptions,
     #[command(flatten)]
     target: TargetOptions,
 }
@@ -44,16 +46,24 @@ impl Opt {
         let timings = self.time_passes.then(Timings::default);
         let lap = |name| timings.iter().for_each(|timings| timings.lap(name));
         let engine = Engine::new(self.pipeline(timings.as_ref())?, self.target.read_options());
-        let outcome = Run::plan(&self.batch, Accept::Mir, "mir")?.execute(|job| {
+        let run = Run::plan(&self.batch, Accept::Mir, "mir")?;
+        // The scheduler measures as it goes. For other passes it is extra work.
+        let gauge = (run.wants_figures() && self.pass != [Pass::Schedule])
+            .then(|| Gauge::new(self.target.read_options()));
+        let outcome = run.execute(|job| {
             let module = job.read_module()?;
             lap(READ);
-            let optimised = engine.optimise_with(&module, |world| {
+            let mut optimised = engine.optimise_with(&module, |world| {
                 let measurement = Measurement::take(world);
                 lap(WRITE);
                 measurement
             })?;
             job.write(&optimised.pieces(&module))?;
             lap(WRITE);
+            if let Some(gauge) = &gauge {
+                gauge.complete(&module, &mut optimised);
+                lap("measure");
+            }
             let functions = optimised.functions;
             let records = functions.iter().map(|function| Record::new(&job.key(), function)).collect();
             Ok(Done { records, messages: Message::of_functions(&functions, Some(&module)) })
@@ -67,7 +77,7 @@ impl Opt {
         let mut pipeline = Pipeline::none().then(READ, || ());
         let mut wanted = self.print_after.clone();
         for &pass in &self.pass {
-            let steps = pass.pipeline();
+            let steps = pass.pipeline(&self.scheduler);
             // A pass's name stands for its last step.
             for name in
                 wanted.iter_mut().filter(|name| **name == pass.name() && steps.position(name).is_err())

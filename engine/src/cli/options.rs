@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
+use wavelift::Pipeline;
 use wavelift::batch::Shard;
 use wavelift::components::target::Target;
 use wavelift::mir::ReadOptions;
+use wavelift::systems::schedule::{Effort, ScheduleOptions};
 
 #[derive(Args)]
 #[command(next_help_heading = "Target")]
@@ -28,6 +30,60 @@ impl TargetOptions {
             features: self.mattr.join(","),
             dynamic_lds_bytes: self.dynamic_lds,
         }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Scheduler")]
+pub struct SchedulerOptions {
+    /// How hard to look for orders that need few registers
+    #[arg(long, default_value = "normal")]
+    effort: EffortName,
+    /// Only reorder, and recompute no value
+    #[arg(long)]
+    no_remat: bool,
+    /// Aim for no more waves than this
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_waves: Option<u32>,
+    /// Vector registers to leave free for llc's allocator, beyond the usual margin; may be negative
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    #[arg(value_parser = clap::value_parser!(i32).range(-256..=256))]
+    margin: i32,
+    /// Do not run the checker on the results
+    #[arg(long)]
+    no_check: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum EffortName {
+    /// A few greedy orders
+    Normal,
+    /// Also a bounded search, in the regions that decide occupancy or spills
+    High,
+}
+
+impl SchedulerOptions {
+    pub fn pipeline(&self) -> Pipeline {
+        self.applied_to(ScheduleOptions::default())
+    }
+
+    /// The pipelines for `--search`, each under these options as well.
+    pub fn search_pipelines(&self) -> Vec<(String, Pipeline)> {
+        let settings = ScheduleOptions::search_settings().into_iter();
+        settings.map(|(name, setting)| (name.to_owned(), self.applied_to(setting))).collect()
+    }
+
+    fn applied_to(&self, mut options: ScheduleOptions) -> Pipeline {
+        if let EffortName::High = self.effort {
+            options.effort = Effort::High;
+        }
+        options.rematerialise &= !self.no_remat;
+        options.max_waves = options.max_waves.into_iter().chain(self.max_waves).min();
+        options.extra_margin += self.margin;
+        let checker_steps = if self.no_check { &["remember", "check"][..] } else { &[] };
+        (checker_steps.iter())
+            .try_fold(Pipeline::schedule(options), |pipeline, step| pipeline.without(step))
+            .expect("the standard pipeline has the checker")
     }
 }
 

@@ -1,31 +1,34 @@
 //! The table from `--pass` names to pipelines.
 
+use clap::ValueEnum;
 use wavelift::Pipeline;
 
+use super::options::SchedulerOptions;
+
 /// What `opt` can run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Pass {
-    /// Remove copies from vector to scalar registers, just after instruction selection
-    FixSgprCopies,
-    /// Schedule and rematerialise
+    /// Schedule and rematerialise, after `llc -stop-before=machine-scheduler`
     Schedule,
+    /// Remove copies from vector to scalar registers, after `llc -stop-before=si-fix-sgpr-copies`
+    FixSgprCopies,
+    /// End vector registers' live ranges early in divergent code, after `llc -stop-before=livevars`
+    VgprLiverange,
     /// Read and write, and change nothing
     None,
-    /// End vector registers' live ranges early in divergent code (for `llc -stop-before=livevars`)
-    VgprLiverange,
 }
 
 impl Pass {
-    pub fn name(self) -> String {
-        clap::ValueEnum::to_possible_value(&self).map(|value| value.get_name().to_owned()).unwrap_or_default()
+    pub fn pipeline(self, scheduler: &SchedulerOptions) -> Pipeline {
+        match self {
+            Self::Schedule => scheduler.pipeline(),
+            Self::FixSgprCopies => Pipeline::fix_sgpr_copies(),
+            Self::VgprLiverange => Pipeline::vgpr_live_ranges(),
+            Self::None => Pipeline::none(),
+        }
     }
 
-    pub fn pipeline(self) -> Pipeline {
-        match self {
-            Self::FixSgprCopies => Pipeline::fix_sgpr_copies(),
-            Self::Schedule => Pipeline::schedule(Default::default()),
-            Self::None => Pipeline::none(),
-            Self::VgprLiverange => Pipeline::vgpr_live_ranges(),
-        }
+    pub fn name(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
     }
 }

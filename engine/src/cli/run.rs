@@ -41,6 +41,12 @@ impl<'a> Run<'a> {
         Ok(Self { options, batch })
     }
 
+    /// Whether anybody will see each function's figures.
+    pub fn wants_figures(&self) -> bool {
+        let is_small = self.batch.jobs().len() <= SMALL_RUN && !self.options.quiet;
+        is_small || self.options.verbose || self.options.stats.is_some()
+    }
+
     pub fn execute(mut self, work: impl Fn(&Job) -> Result<Done, JobError> + Sync) -> Outcome {
         let start = Instant::now();
         let planned = self.batch.jobs().len();

@@ -3,8 +3,11 @@
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{KernelAttributes, Limits, opcode};
 use wavelift_components::{Instruction, ReadFunction};
+use wavelift_systems::schedule::{ScheduleSummary, Standing};
 
-use super::Pressure;
+use super::{FunctionPressure, Pressure};
+use crate::mir::{Module, ReadOptions};
+use crate::{Engine, Optimised};
 
 /// What is kept of a function's world for statistics and for the llc driver.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,15 +33,42 @@ impl Measurement {
     pub fn take(world: &mut World) -> Self {
         let attributes: &KernelAttributes = world.resource();
         let limits = Limits::new(world.target(), attributes);
+        let summary = world.get_resource::<ScheduleSummary>();
         Self {
             gpu: world.target().gpu(),
             instructions: world.instructions().count(),
-            before: None,
-            after: None,
+            before: summary.map(|summary| Pressure::new(&limits, summary.before)),
+            after: summary.map(|summary| Pressure::new(&limits, summary.after)),
             max_waves: limits.max_waves(),
             has_calls: attributes.has_calls,
             has_iglp_opt: (world.query::<&Instruction>().iter(world))
                 .any(|instruction| instruction.opcode == opcode!("IGLP_OPT")),
+        }
+    }
+}
+
+/// Measures pressure for pipelines that do not. It reads their input and output anew, and so cannot
+/// change what they do.
+pub struct Gauge(Engine);
+
+impl Gauge {
+    /// A gauge that reads MIR with these options.
+    pub fn new(options: ReadOptions) -> Self {
+        Self(Engine::new(FunctionPressure::pipeline(), options))
+    }
+
+    /// Fills in each function's pressure before and after, where MIR of this stage has one.
+    pub fn complete(&self, module: &Module, optimised: &mut Optimised<Measurement>) {
+        let measure = |module: &Module| {
+            let functions =
+                self.0.inspect(module, |world| Pressure::new(world.resource(), Standing::of(world)));
+            functions.into_iter().flatten().map(|function| function.value)
+        };
+        let Ok(written) = Module::parse(optimised.text(module)) else { return };
+        for (function, (before, after)) in
+            optimised.functions.iter_mut().zip(measure(module).zip(measure(&written)))
+        {
+            (function.value.before, function.value.after) = (Some(before), Some(after));
         }
     }
 }

@@ -3,11 +3,13 @@
 mod diff;
 mod log;
 mod measure;
+mod pressure;
 mod record;
 mod timings;
 
 pub use diff::{Change, Diff, Verdict};
 pub use log::Log;
-pub use measure::Measurement;
+pub use measure::{Gauge, Measurement};
+pub use pressure::{Counts, FunctionPressure, InstructionRow};
 pub use record::{Allocation, FORMAT, Pressure, Record, StatsError, read_records};
 pub use timings::Timings;

@@ -3,7 +3,8 @@
 //! Within a format, fields are only added, and readers skip those that they do not know.
 
 use serde::{Deserialize, Serialize};
-use wavelift_components::target::{Limits, RegisterCounts};
+use wavelift_components::target::Limits;
+use wavelift_systems::schedule::Standing;
 
 use super::Measurement;
 use crate::FunctionResult;
@@ -86,15 +87,9 @@ pub struct Pressure {
 }
 
 impl Pressure {
-    /// The figures for a function with these limits and this peak.
-    pub fn new(limits: &Limits, peak: RegisterCounts) -> Self {
+    /// The figures for a function with these limits.
+    pub fn new(limits: &Limits, Standing { registers: peak, occupancy }: Standing) -> Self {
         let excess = limits.spill_limit().excess(peak);
-        // What does not fit is spilled, and costs no wave.
-        let occupancy = limits.occupancy(RegisterCounts {
-            sgpr: peak.sgpr - excess.sgpr,
-            vgpr: peak.vgpr - excess.vgpr,
-            agpr: peak.agpr - excess.agpr,
-        });
         Self {
             sgpr: peak.sgpr,
             vgpr: peak.vgpr,
