@@ -155,14 +155,11 @@ pub struct Snapshot {
 
 type InstructionData<'w> = (&'w Instruction, &'w Operands, &'w Annotations, &'w Origin);
 
-/// Components by entity index: one pass over their tables is far cheaper than a look-up for each.
-fn by_entity<'w, D: bevy_ecs::query::ReadOnlyQueryData, T: Clone>(
-    world: &'w World,
-    keep: impl Fn(D::Item<'w, '_>) -> T,
-) -> Vec<Option<T>> {
+/// Operands by entity index: one pass over their table is far cheaper than a look-up for each.
+fn operand_table(world: &World) -> Vec<Option<&Operand>> {
     let mut table = vec![None; world.entities().len() as usize];
-    if let Some(mut query) = world.try_query::<(Entity, D)>() {
-        query.iter(world).for_each(|(entity, item)| table[entity.index_u32() as usize] = Some(keep(item)));
+    if let Some(mut query) = world.try_query::<(Entity, &Operand)>() {
+        query.iter(world).for_each(|(entity, operand)| table[entity.index_u32() as usize] = Some(operand));
     }
     table
 }
@@ -170,20 +167,21 @@ fn by_entity<'w, D: bevy_ecs::query::ReadOnlyQueryData, T: Clone>(
 impl Snapshot {
     /// The function in `world`, as it is now.
     pub fn of(world: &World) -> Self {
-        let instructions = by_entity::<InstructionData, _>(world, |data| data);
-        let operands = by_entity::<&Operand, _>(world, |operand| operand);
+        let mut query = world.try_query::<InstructionData>();
+        let instructions = query.as_mut().map(|query| query.query(world));
+        let operands = operand_table(world);
         let mut snapshot = Self::without_code(world);
         let count = world.blocks().iter().flat_map(|&block| world.regions_of(block));
         let count: usize = count.map(|&region| world.body(region).len()).sum();
         snapshot.steps.reserve(count);
-        snapshot.slots.reserve(5 * count);
+        snapshot.slots.reserve(6 * count);
         let mut epoch = 0;
         for &id in world.blocks() {
             let start = snapshot.steps.len();
             let regions = if snapshot.graph.rank(id).is_some() { world.regions_of(id) } else { &[] };
-            for entity in regions.iter().flat_map(|&region| world.body(region)) {
-                let data = instructions[entity.index_u32() as usize].expect("a body holds instructions");
-                snapshot.add_instruction(data, &operands);
+            for &entity in regions.iter().flat_map(|&region| world.body(region)) {
+                let data = instructions.as_ref().and_then(|query| query.get(entity).ok());
+                snapshot.add_instruction(data.expect("a body holds instructions"), &operands);
             }
             snapshot.number_block(start, &mut epoch);
             let entity = world.block_entity(id);

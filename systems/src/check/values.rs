@@ -82,7 +82,7 @@ impl<'a> Values<'a> {
                 values.merges.push(Merge { block: block as u32, first_input, end_input });
             }
         }
-        let state = State { current, overwritten: Vec::new() };
+        let state = State { current, overwritten: Vec::with_capacity(2 * code.steps.len()) };
         Naming { values: &mut values, cells: &cells, survey: &survey, state }.walk(flow, &merged);
         values
     }
