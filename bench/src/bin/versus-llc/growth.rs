@@ -1,0 +1,99 @@
+//! Time and memory on ten times the instructions.
+//!
+//! Times come from `--time-passes`. Memory is the peak of the heap, counted in this process: a resident
+//! set holds so much that is fixed that it would hide how the rest grows.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use peak_alloc::PeakAlloc;
+use wavelift::Worker;
+use wavelift::mir::{self, Module, ReadOptions};
+use wavelift_bench::Pass;
+use wavelift_bench::generate::{GPU, Shape, many_functions};
+
+use crate::report::Figure::{Bytes, Seconds};
+use crate::report::{Report, Target};
+use crate::tools::{Times, Tools};
+
+#[global_allocator]
+static HEAP: PeakAlloc = PeakAlloc;
+
+/// A step that takes less than this on the smaller kernel has no ratio worth showing.
+const LEAST_SECONDS: f64 = 0.000_5;
+
+/// Writes every generated input, in the layout of a corpus.
+pub fn write_inputs(root: &Path, size: usize) -> Result<()> {
+    for pass in Pass::ALL {
+        for shape in Shape::ALL {
+            write_input(root, pass, shape, size)?;
+            write_input(root, pass, shape, 10 * size)?;
+        }
+        fs::write(root.join(pass.folder()).join(format!("many.{GPU}.mir")), many_functions(pass, 400, 1000))?;
+    }
+    Ok(())
+}
+
+fn write_input(root: &Path, pass: Pass, shape: Shape, size: usize) -> Result<PathBuf> {
+    let folder = root.join(pass.folder());
+    fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    let path = folder.join(format!("{}-{size}.{GPU}.mir", shape.name()));
+    fs::write(&path, shape.module(pass, size))?;
+    Ok(path)
+}
+
+/// What one pass needs for one kernel.
+struct Sample {
+    times: Times,
+    heap: f64,
+}
+
+pub fn measure(tools: &Tools, size: usize, report: &mut Report) -> Result<()> {
+    let (small_name, large_name) = (size.to_string(), (10 * size).to_string());
+    for pass in Pass::ALL {
+        let mut pairs = Vec::new();
+        for shape in Shape::ALL {
+            let sample = |size| -> Result<Sample> {
+                let file = write_input(tools.scratch.path(), pass, shape, size)?;
+                Ok(Sample { times: tools.step_times(pass, &file)?, heap: peak_heap(pass, &file)? })
+            };
+            let (small, large) = (sample(size)?, sample(10 * size)?);
+            let measure = |what| format!("`{}` on {}, {what} by instructions", pass.name(), shape.name());
+            let time = |name, sample: &Sample| Seconds(name, sample.times.sum(|_| true));
+            let (a, b) = (time(&large_name, &large), time(&small_name, &small));
+            report.ratio(&measure("CPU time"), a, b, Target::AtMost(15.0));
+            let (a, b) = (Bytes(&large_name, large.heap), Bytes(&small_name, small.heap));
+            report.ratio(&measure("peak heap"), a, b, Target::AtMost(12.0));
+            pairs.push((small.times, large.times));
+        }
+        let caption =
+            format!("The steps of `{}`, in CPU ms on {size} and {large_name} instructions:", pass.name());
+        let header: Vec<_> = ["step"].into_iter().chain(Shape::ALL.map(Shape::name)).collect();
+        report.detail(&caption, &header, &step_rows(&pairs));
+    }
+    Ok(())
+}
+
+fn step_rows(pairs: &[(Times, Times)]) -> Vec<Vec<String>> {
+    let row = |(step, _): &(String, f64)| {
+        let cells = pairs.iter().map(|(small, large)| {
+            let [small, large] = [small, large].map(|times| times.sum(|name| name == step));
+            let ratio =
+                if small < LEAST_SECONDS { String::new() } else { format!(" ({:.0}×)", large / small) };
+            format!("{:.1} → {:.1}{ratio}", small * 1e3, large * 1e3)
+        });
+        [step.clone()].into_iter().chain(cells).collect()
+    };
+    pairs[0].0.0.iter().map(row).collect()
+}
+
+/// The most bytes on the heap while a file is read, passed through `pass` and written.
+fn peak_heap(pass: Pass, file: &Path) -> Result<f64> {
+    let before = HEAP.current_usage();
+    HEAP.reset_peak_usage();
+    let module = Module::parse(fs::read_to_string(file)?)?;
+    let mut worker = Worker::new(pass.pipeline());
+    mir::write_function(worker.run(|world| module.load(0, &ReadOptions::default(), world))?);
+    Ok((HEAP.peak_usage() - before) as f64)
+}

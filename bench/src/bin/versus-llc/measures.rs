@@ -1,0 +1,172 @@
+//! The measures on a corpus. Only one program runs at a time, so that none slows another down.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use wavelift_bench::{Pass, files, generate};
+
+use crate::process::{self, Usage};
+use crate::report::Figure::{Bytes, Seconds};
+use crate::report::{Report, Target};
+use crate::tools::{Times, Tools};
+
+/// The steps that have no counterpart among llc's timed passes.
+const OUTSIDE_THE_PASS: [&str; 4] = ["read", "write", "remember", "check"];
+
+fn inputs(corpus: &Path, folder: &str, ending: &str) -> Result<Vec<PathBuf>> {
+    let folder = corpus.join(folder);
+    let files = files(&folder, ending);
+    ensure!(!files.is_empty(), "{} holds no .{ending} file", folder.display());
+    Ok(files)
+}
+
+/// The files that llc can take, with what it used on each. Both sides are measured on those alone.
+struct LlcRuns {
+    files: Vec<PathBuf>,
+    usages: Vec<Usage>,
+    /// How many files those are, in words.
+    extent: String,
+}
+
+impl LlcRuns {
+    fn new(all: &[PathBuf], command: impl Fn(&Path) -> Result<Command>) -> Result<Self> {
+        let (mut files, mut usages) = (Vec::new(), Vec::new());
+        for file in all {
+            let usage = process::attempt(&mut command(file)?)?;
+            if usage.is_success {
+                files.push(file.clone());
+                usages.push(usage);
+            } else {
+                eprintln!("left out, since llc fails on it: {}", file.display());
+            }
+        }
+        ensure!(!files.is_empty(), "llc fails on every file");
+        let extent = match all.len() - files.len() {
+            0 => format!("{} modules", all.len()),
+            _ => format!("the {} of {} modules that llc takes", files.len(), all.len()),
+        };
+        Ok(Self { files, usages, extent })
+    }
+
+    fn of_pass(tools: &Tools, corpus: &Path, pass: Pass, options: &[&str]) -> Result<Self> {
+        Self::new(&inputs(corpus, pass.folder(), "mir")?, |file| {
+            let mut command = tools.llc_pass(pass, file)?;
+            command.args(options);
+            Ok(command)
+        })
+    }
+
+    fn cpu(&self) -> f64 {
+        self.usages.iter().map(|usage| usage.cpu).sum()
+    }
+}
+
+pub fn whole_process(tools: &Tools, corpus: &Path, report: &mut Report) -> Result<()> {
+    let llc = LlcRuns::of_pass(tools, corpus, Pass::Schedule, &[])?;
+    let ours = tools.opt(Pass::Schedule, tools.link(&llc.files)?.path(), &["-j1"], |usage| usage.cpu)?;
+    let measure = format!("`llc -run-pass=machine-scheduler` and `opt -j1`, CPU time, {}", llc.extent);
+    report.ratio(&measure, Seconds("llc", llc.cpu()), Seconds("wavelift", ours.cpu), Target::AtLeast(10.0));
+    Ok(())
+}
+
+pub fn scheduling_passes(tools: &Tools, corpus: &Path, report: &mut Report) -> Result<()> {
+    let theirs = ["Machine Instruction Scheduler", "Live Interval Analysis"];
+    let ours = compare_passes(tools, corpus, Pass::Schedule, &theirs, Target::AtLeast(5.0), report)?;
+    let total = ours.sum(|_| true);
+    let row = |(name, seconds): &(String, f64)| {
+        vec![name.clone(), format!("{:.0}", seconds * 1e3), format!("{:.1}%", 100.0 * seconds / total)]
+    };
+    let rows: Vec<_> = ours.0.iter().map(row).collect();
+    report.detail("The steps of `opt -j1` on the corpus:", &["step", "CPU ms", "share"], &rows);
+    Ok(())
+}
+
+pub fn ssa_passes(tools: &Tools, corpus: &Path, report: &mut Report) -> Result<()> {
+    compare_passes(tools, corpus, Pass::SgprCopies, &["SI Fix SGPR copies"], Target::None, report)?;
+    let theirs = ["SI Optimize VGPR LiveRange", "Live Variable Analysis"];
+    compare_passes(tools, corpus, Pass::VgprLiveRanges, &theirs, Target::None, report).map(drop)
+}
+
+/// Compares a pass with the passes of llc that are named `theirs`, and returns the times of its steps.
+fn compare_passes(
+    tools: &Tools,
+    corpus: &Path,
+    pass: Pass,
+    theirs: &[&str],
+    target: Target,
+    report: &mut Report,
+) -> Result<Times> {
+    let llc = LlcRuns::of_pass(tools, corpus, pass, &["-time-passes"])?;
+    let llc_times = Times(llc.usages.iter().flat_map(|usage| Times::of_llc(&usage.stderr).0).collect());
+    for name in theirs {
+        ensure!(llc_times.0.iter().any(|(found, _)| found == name), "llc printed no time for {name}");
+    }
+    let ours = tools.step_times(pass, tools.link(&llc.files)?.path())?;
+    let measure = format!("{} and the steps of `{}`, {}", theirs.join(" + "), pass.name(), llc.extent);
+    let a = Seconds("llc", llc_times.sum(|name| theirs.contains(&name)));
+    report.ratio(
+        &measure,
+        a,
+        Seconds("wavelift", ours.sum(|name| !OUTSIDE_THE_PASS.contains(&name))),
+        target,
+    );
+    if pass != Pass::Schedule {
+        let (a, b) = (Seconds("llc", llc.cpu()), Seconds("wavelift", ours.sum(|_| true)));
+        report.ratio(&format!("`{}` with reading and writing", pass.name()), a, b, Target::None);
+    }
+    Ok(ours)
+}
+
+pub fn threads(tools: &Tools, corpus: &Path, report: &mut Report) -> Result<()> {
+    let module = tools.scratch.path().join("many.mir");
+    fs::write(&module, generate::many_functions(Pass::Schedule, 400, 1000))?;
+    let inputs =
+        [("the corpus", corpus.join(Pass::Schedule.folder())), ("one module of 400 functions", module)];
+    for (name, input) in inputs {
+        let wall = |threads| tools.opt(Pass::Schedule, &input, &[threads], |usage| usage.wall);
+        let (one, two) = (Seconds("one thread", wall("-j1")?.wall), Seconds("two", wall("-j2")?.wall));
+        report.ratio(&format!("elapsed time on {name}"), one, two, Target::AtLeast(1.8));
+    }
+    Ok(())
+}
+
+pub fn largest_module(tools: &Tools, corpus: &Path, report: &mut Report) -> Result<()> {
+    let files = inputs(corpus, Pass::Schedule.folder(), "mir")?;
+    let size = |file: &&PathBuf| file.metadata().map_or(0, |metadata| metadata.len());
+    let largest = files.iter().max_by_key(size).unwrap_or(&files[0]);
+    let ours = tools.opt(Pass::Schedule, largest, &[], |usage| usage.peak_memory)?;
+    let llc = process::run(&mut tools.llc_pass(Pass::Schedule, largest)?)?;
+    let measure = format!("peak memory on the largest module, of {:.1} MB", size(&largest) as f64 / 1e6);
+    let (a, b) = (Bytes("wavelift", ours.peak_memory), Bytes("llc", llc.peak_memory));
+    report.ratio(&measure, a, b, Target::AtMost(1.0));
+    Ok(())
+}
+
+pub fn ten_copies(tools: &Tools, corpus: &Path, report: &mut Report) -> Result<()> {
+    let files = inputs(corpus, Pass::Schedule.folder(), "mir")?;
+    let peak = |copies: usize| -> Result<f64> {
+        let folder = tools.link(files.iter().cycle().take(copies * files.len()))?;
+        Ok(tools.opt_once(Pass::Schedule, folder.path(), &[])?.peak_memory)
+    };
+    let (ten, one) = (Bytes("ten copies", peak(10)?), Bytes("one", peak(1)?));
+    report.ratio("peak memory on the corpus, with every core", ten, one, Target::AtMost(1.5));
+    Ok(())
+}
+
+pub fn compile(tools: &Tools, corpus: &Path, step: usize, report: &mut Report) -> Result<()> {
+    let files: Vec<_> = inputs(corpus, "ir", "ll")?.into_iter().step_by(step).collect();
+    let llc = LlcRuns::new(&files, |file| {
+        let mut command = tools.llc(file)?;
+        command.arg("-O3").arg(file);
+        Ok(command)
+    })?;
+    let folder = tools.link(&llc.files)?;
+    let mut command = Command::new(&tools.wavelift);
+    command.args(["compile", "--quiet", "-j1", "--llc"]).arg(&tools.llc).arg(folder.path());
+    let ours = process::run(command.arg("-o").arg(tools.output()?))?;
+    let measure = format!("`compile -j1` with its runs of llc, and `llc -O3`, CPU time, {}", llc.extent);
+    report.ratio(&measure, Seconds("wavelift", ours.cpu), Seconds("llc", llc.cpu()), Target::None);
+    Ok(())
+}

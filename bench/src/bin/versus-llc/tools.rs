@@ -1,0 +1,158 @@
+//! The command lines of wavelift and llc, and their reports of time.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+use wavelift_bench::{Pass, gpu_of};
+
+use crate::process::{self, Usage};
+
+pub struct Tools {
+    pub wavelift: PathBuf,
+    pub llc: PathBuf,
+    pub runs: usize,
+    pub scratch: TempDir,
+}
+
+impl Tools {
+    /// An empty folder for outputs.
+    pub fn output(&self) -> Result<PathBuf> {
+        let folder = self.scratch.path().join("out");
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        fs::create_dir(&folder)?;
+        Ok(folder)
+    }
+
+    /// A folder of links to `files`, which may repeat.
+    pub fn link<'a>(&self, files: impl IntoIterator<Item = &'a PathBuf>) -> Result<TempDir> {
+        let folder = tempfile::tempdir_in(self.scratch.path())?;
+        for (index, file) in files.into_iter().enumerate() {
+            let name = format!("{index}-{}", file.file_name().unwrap_or_default().display());
+            std::os::unix::fs::symlink(file.canonicalize()?, folder.path().join(name))?;
+        }
+        Ok(folder)
+    }
+
+    /// One run of `wavelift opt`.
+    pub fn opt_once(&self, pass: Pass, input: &Path, options: &[&str]) -> Result<Usage> {
+        let mut command = Command::new(&self.wavelift);
+        command.args(["opt", "--quiet", "--pass", pass.name()]).args(options);
+        process::run(command.arg(input).arg("-o").arg(self.output()?))
+    }
+
+    /// Of several runs of `wavelift opt`, the one with the median of `key`.
+    pub fn opt(&self, pass: Pass, input: &Path, options: &[&str], key: fn(&Usage) -> f64) -> Result<Usage> {
+        let mut runs =
+            (0..self.runs).map(|_| self.opt_once(pass, input, options)).collect::<Result<Vec<_>>>()?;
+        runs.sort_by(|left, right| key(left).total_cmp(&key(right)));
+        Ok(runs.swap_remove(self.runs / 2))
+    }
+
+    /// The CPU time of each step of a pass, on one thread.
+    pub fn step_times(&self, pass: Pass, input: &Path) -> Result<Times> {
+        Times::of_wavelift(&self.opt(pass, input, &["-j1", "--time-passes"], |usage| usage.cpu)?.stderr)
+    }
+
+    /// llc, set to write to a scratch file for the GPU in the name of `file`.
+    pub fn llc(&self, file: &Path) -> Result<Command> {
+        let gpu = gpu_of(file).with_context(|| format!("{} names no GPU", file.display()))?;
+        let mut command = Command::new(&self.llc);
+        command.args(["-mtriple=amdgcn-amd-amdhsa", &format!("-mcpu={gpu}"), "-o"]);
+        command.arg(self.output()?.join("llc"));
+        Ok(command)
+    }
+
+    /// llc, set to run its own version of `pass` on `file`.
+    pub fn llc_pass(&self, pass: Pass, file: &Path) -> Result<Command> {
+        let name = match pass {
+            Pass::Schedule => "machine-scheduler",
+            Pass::SgprCopies => "si-fix-sgpr-copies",
+            Pass::VgprLiveRanges => "si-opt-vgpr-liverange",
+        };
+        let mut command = self.llc(file)?;
+        let readable = self.scratch.path().join("input.mir");
+        fs::write(&readable, widen_implicit_vcc(&fs::read_to_string(file)?))?;
+        command.arg(format!("-run-pass={name}")).arg(readable);
+        Ok(command)
+    }
+}
+
+/// On wave32 llc prints implicit operands as `$vcc_lo`, but reads them only as `$vcc`.
+fn widen_implicit_vcc(text: &str) -> String {
+    let mut wide = String::with_capacity(text.len());
+    for piece in text.split_inclusive("$vcc_lo") {
+        let operand = piece.rsplit([',', '\n']).next().unwrap_or_default();
+        let is_implicit = operand.contains("implicit");
+        wide += piece.strip_suffix("_lo").filter(|_| is_implicit).unwrap_or(piece);
+    }
+    wide
+}
+
+/// CPU seconds by the name of a step or a pass.
+#[derive(Debug, Default, PartialEq)]
+pub struct Times(pub Vec<(String, f64)>);
+
+impl Times {
+    /// Reads the lines of `--time-passes`, such as `12.5  3.1%  read`.
+    fn of_wavelift(report: &str) -> Result<Self> {
+        let step = |line: &str| {
+            let (figures, name) = line.split_once("%  ").filter(|&(_, name)| name != "total")?;
+            Some((name.to_owned(), figures.split_whitespace().next()?.parse::<f64>().ok()? / 1e3))
+        };
+        let steps: Vec<_> = report.lines().filter_map(step).collect();
+        ensure!(!steps.is_empty(), "wavelift printed no times:\n{report}");
+        Ok(Self(steps))
+    }
+
+    /// Reads the lines of `-time-passes`. Columns that are all zero are left out, but the last two are
+    /// user plus system time, and wall time.
+    pub fn of_llc(report: &str) -> Self {
+        let pass = |line: &str| {
+            let mut columns = line.rsplit("%)");
+            let (name, cpu) = (columns.next()?, columns.nth(1)?);
+            Some((name.trim().to_owned(), cpu.split_whitespace().next()?.parse().ok()?))
+        };
+        Self(report.lines().filter_map(pass).collect())
+    }
+
+    /// The time of the steps for whose names `is_counted` holds.
+    pub fn sum(&self, is_counted: impl Fn(&str) -> bool) -> f64 {
+        self.0.iter().filter(|(name, _)| is_counted(name)).map(|(_, seconds)| seconds).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_cpu_time_from_llc_with_or_without_a_system_column() {
+        let report = "   ---User Time---   --System Time--   --User+System--   ---Wall Time---  --- Name ---
+   0.2500 ( 57.4%)   0.2500 ( 57.6%)   0.5000 ( 57.5%)   0.9000 ( 57.3%)  Machine Instruction Scheduler
+   0.1250 (100.0%)   0.1250 (100.0%)   0.7000 (100.0%)  Basic Alias Analysis (stateless AA impl)";
+        let expected =
+            [("Machine Instruction Scheduler", 0.5), ("Basic Alias Analysis (stateless AA impl)", 0.125)];
+        assert_eq!(Times::of_llc(report).0, expected.map(|(name, time)| (name.to_owned(), time)));
+    }
+
+    #[test]
+    fn reads_what_the_engine_prints() {
+        let timings = wavelift::stats::Timings::default();
+        timings.lap("read");
+        let times = Times::of_wavelift(&timings.to_string()).unwrap();
+        assert_eq!(times.0.len(), 1);
+        assert!((times.sum(|name| name == "read") - timings.totals()[0].1.as_secs_f64()).abs() < 1e-4);
+    }
+
+    #[test]
+    fn widens_only_implicit_operands() {
+        let text = "$vcc_lo = A $vcc_lo, implicit killed $vcc_lo\nB $vcc_lo, implicit-def $vcc_lo\n";
+        let wide = "$vcc_lo = A $vcc_lo, implicit killed $vcc\nB $vcc_lo, implicit-def $vcc\n";
+        assert_eq!(widen_implicit_vcc(text), wide);
+    }
+}
