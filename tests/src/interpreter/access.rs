@@ -1,7 +1,7 @@
 //! Loads, stores and atomics, decoded from the named operands that all encodings share.
 
 use wavelift::components::target::{OpcodeFlags, OperandName, PhysReg};
-use wavelift::components::{AccessFlags, AddressSpace, ReadFunction};
+use wavelift::components::{AccessFlags, AddressSpace, MemoryFacts, ReadFunction};
 
 use super::Event;
 use super::memory::Location;
@@ -29,6 +29,8 @@ pub struct Access {
     terms: Vec<Source>,
     /// The constant offset of each dword.
     offsets: Vec<i64>,
+    /// Added to the address while exploring.
+    detour: u64,
     bytes: u32,
     is_signed: bool,
     /// For D16 accesses, where the half lies in its register.
@@ -75,6 +77,7 @@ impl Access {
             indexed: it.named(Vaddr).filter(|_| is_indexed),
             terms,
             offsets: offsets_of(it, dwords as i64),
+            detour: detour_of(it),
             bytes: narrow.map_or(4, |&(_, bytes, _)| bytes),
             is_signed: narrow.is_some_and(|&(.., is_signed)| is_signed),
             half: says(&"D16").then(|| if says(&"HI") { 16 } else { 0 }),
@@ -106,7 +109,8 @@ impl Access {
             }
             let dwords = self.data.iter().flat_map(|source| (0..source.dwords()).map(move |at| (source, at)));
             let data: Vec<_> = dwords.map(|(source, dword)| wave.read(source, dword, lane)).collect();
-            let base = Location { space: self.space, address: address.value, lane };
+            let detour = if wave.inputs.explores { self.detour } else { 0 };
+            let base = Location { space: self.space, address: address.value, lane }.plus(detour);
             for (dword, &offset) in self.offsets.iter().enumerate() {
                 let location = base.plus(offset as u64);
                 let loads = self.is_atomic || self.data.is_empty();
@@ -190,6 +194,16 @@ fn space_of(it: &Decoding) -> AddressSpace {
     } else {
         AddressSpace::GLOBAL
     }
+}
+
+/// Exploring ignores bounds checks, so an index may run from one LDS array into the next, though their
+/// alias scopes promise that they never meet. Each scope therefore gets addresses of its own.
+fn detour_of(it: &Decoding) -> u64 {
+    let lists = &it.world.resource::<MemoryFacts>().scope_lists;
+    let local =
+        it.world.memory_accesses(it.entity).iter().filter(|fact| fact.address_space == AddressSpace::LOCAL);
+    let scopes = local.filter_map(|fact| fact.scopes).flat_map(|list| &lists[list.0 as usize]);
+    scopes.fold(0, |hash, scope| mix(hash, scope.scope.into())) & 0xfff0_0000
 }
 
 fn offsets_of(it: &Decoding, dwords: i64) -> Vec<i64> {

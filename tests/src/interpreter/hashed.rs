@@ -1,11 +1,11 @@
 //! Opcodes without true semantics. Each result is a hash of the opcode and the lane's inputs, or of
 //! all active lanes' inputs where the opcode works across lanes. Side effects go into the trace.
 
-use wavelift::components::target::{Opcode, OpcodeFlags};
+use wavelift::components::target::{Opcode, OpcodeFlags, OperandName, SubReg};
 
 use super::Event;
 use super::program::Decoding;
-use super::registers::{Kind, Place, Source};
+use super::registers::{Kind, Place, Source, part_of};
 use super::wave::{Poisoned, Wave};
 use super::word::{Word, hash_text, lanes_of, low_bits, mix};
 
@@ -47,7 +47,10 @@ impl Hashed {
             _ => true,
         };
         let input = |(index, source): &(usize, Source)| {
-            (source.clone(), !is_cross_lane && !is_assembly && it.opcode.tied_to(*index).is_none())
+            (
+                selected_part(it, *index, source),
+                !is_cross_lane && !is_assembly && it.opcode.tied_to(*index).is_none(),
+            )
         };
         let is_mask = |position: usize, place: &Place| {
             it.has(OpcodeFlags::VALU)
@@ -145,6 +148,23 @@ impl Hashed {
         }
         Ok(())
     }
+}
+
+/// The half of a packed source that both results select, or else all of it. The other half is often
+/// undefined, so a scheduler may let a write to it pass.
+fn selected_part(it: &Decoding, index: usize, source: &Source) -> Source {
+    use OperandName::*;
+    const BOTH_FROM_HIGH: i64 = 0b1100;
+    let names = [(Src0, Src0Modifiers), (Src1, Src1Modifiers), (Src2, Src2Modifiers)];
+    let modifiers = names.iter().find(|(name, _)| it.opcode.operand_index(*name) == Some(index));
+    let half = |place: &Place, which| SubReg::covering(which * place.bits / 2, place.bits / 2);
+    let part = match (source, modifiers.map(|&(_, name)| it.immediate(name) & BOTH_FROM_HIGH)) {
+        (Source::Register(place), Some(selection @ (0 | BOTH_FROM_HIGH))) if it.name.starts_with("V_PK_") => {
+            half(place, u32::from(selection != 0)).map(|half| part_of(place, half))
+        }
+        _ => None,
+    };
+    part.filter(|_| it.has(OpcodeFlags::VOP3P)).map_or_else(|| source.clone(), Source::Register)
 }
 
 fn effect_of(it: &Decoding, is_cross_lane: bool) -> Option<Effect> {

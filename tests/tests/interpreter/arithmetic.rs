@@ -117,3 +117,17 @@ fn both_encodings_of_a_hashed_opcode_agree() {
     assert_eq!(agree(&short, &long, 0), Ok(()));
     assert!(agree(&short, &negated, 0).is_err());
 }
+
+#[test]
+fn a_packed_opcode_depends_only_on_the_halves_that_it_selects() {
+    for (selection, is_ignored) in [(0, true), (8, false)] {
+        let body = format!(
+            "bb.0:
+            undef %0.sub0:vreg_64_align2 = COPY $vgpr0
+            S_NOP 0
+            %1:vreg_64_align2 = V_PK_MUL_F32 {selection}, %0, 8, 1, 0, 0, 0, 0, 0, implicit $mode, implicit $exec
+            S_ENDPGM 0, implicit %1"
+        );
+        assert_eq!(after_replacing(&body, "S_NOP 0", "S_NOP 0\n%0.sub1 = COPY $vgpr1").is_ok(), is_ignored);
+    }
+}
