@@ -1,8 +1,10 @@
 //! Scheduled and rematerialised functions compute what they did before.
 
+use bevy_ecs::world::World;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use wavelift::Pipeline;
+use wavelift::components::ReadFunction;
 use wavelift_tests::corpus::{CorpusFile, check_each};
 use wavelift_tests::generate::{Recipe, recipes};
 use wavelift_tests::interpreter::{End, Inputs, Program, agree, agree_on, agree_so_far};
@@ -17,6 +19,8 @@ struct Coverage {
     launched: usize,
     /// On those, or on explored ones.
     explored: usize,
+    /// Functions in which something was rematerialised.
+    rematerialised: usize,
 }
 
 /// Runs each function before and after: as launched, then exploring while that finds new code.
@@ -26,6 +30,7 @@ fn compare(file: &CorpusFile, output: &str) -> Result<Coverage, String> {
     let mut coverage = Coverage::default();
     let [before, after] = [&file.text, output].map(|mir| functions(&file.options(), mir));
     for (index, (before, after)) in before.iter().zip(&after).enumerate() {
+        coverage.rematerialised += usize::from(is_rematerialised(before, after));
         let (before, after) = (Program::of(before), Program::of(after));
         let mut reached = vec![false; before.instruction_count()];
         let (mut count, mut idle) = (0, 0);
@@ -49,10 +54,19 @@ fn compare(file: &CorpusFile, output: &str) -> Result<Coverage, String> {
     Ok(coverage)
 }
 
+/// Whether some block has gained or lost instructions, which reordering alone never does.
+fn is_rematerialised(before: &World, after: &World) -> bool {
+    before
+        .blocks()
+        .iter()
+        .any(|&block| before.instructions_of(block).count() != after.instructions_of(block).count())
+}
+
 fn report(files: &[Coverage]) {
     let sum = |field: fn(&Coverage) -> usize| files.iter().map(field).sum::<usize>();
     let (total, launched, explored) = (sum(|it| it.total), sum(|it| it.launched), sum(|it| it.explored));
     println!("of {total} instructions, launches reached {launched}, and with exploring {explored}");
+    println!("{} functions had something rematerialised", sum(|it| it.rematerialised));
     assert!(4 * explored >= 3 * total, "too little was reached for agreement to mean much");
 }
 
@@ -96,7 +110,22 @@ proptest! {
     }
 }
 
-/// The property above means something only if the stores of generated kernels show a wrong order.
+#[test]
+fn rematerialisation_agrees_on_kernels_that_are_short_of_registers() {
+    let mut count = 0;
+    for seed in 0..100 {
+        let recipe =
+            Recipe { long_lived: 48, vgpr_limit: Some(24), sgpr_limit: Some(40), ..Recipe::new(seed, 60) };
+        let text = recipe.text();
+        let [before, after] =
+            [&text, &optimise(schedule(), recipe.gpu, &text)].map(|mir| load(recipe.gpu, mir));
+        assert_eq!(agree(&before, &after, seed), Ok(()), "{recipe:?}");
+        count += usize::from(is_rematerialised(&before, &after));
+    }
+    assert!(count >= 25, "only {count} kernels had something rematerialised");
+}
+
+/// Agreement means something only if the stores of generated kernels show a wrong order.
 #[test]
 fn blocks_in_which_a_read_has_passed_a_write_are_caught() {
     let (mut planted, mut caught) = (0, 0);
