@@ -24,7 +24,9 @@ pub(super) fn normalise(mut text: String) -> String {
     if let Some(trailer) = memmem::find(text.as_bytes(), TRITON_TRAILER.as_bytes())
         && text[..trailer].ends_with('\n')
     {
-        text.truncate(text[..trailer].trim_end().trim_end_matches("---").len());
+        text.truncate(text[..trailer].trim_end().trim_end_matches("---").trim_end().len());
+        // The trailer shows that the MIR before it is whole.
+        text.push_str(if text.ends_with("...") { "\n" } else { "\n...\n" });
     }
     if memchr::memchr2(b'\r', b'\t', text.as_bytes()).is_some() {
         let mut clean = String::with_capacity(text.len());
@@ -42,6 +44,11 @@ pub(super) fn normalise(mut text: String) -> String {
 
 /// Finds the IR module and the functions. `source` ends with a newline.
 pub(super) fn split(source: &str) -> Result<Stream, Fault> {
+    if ["; ModuleID", "source_filename =", "target ", "define "].iter().any(|start| source.starts_with(start))
+    {
+        let advice = "this is LLVM IR, not MIR: `wavelift compile` takes it, and `llc -stop-before=machine-scheduler` turns it into MIR";
+        return Err(Fault::new(Span::new(0, 1), advice));
+    }
     let mut stream = Stream { ir: Span::EMPTY, functions: Vec::new() };
     let (mut start, mut is_ir) = (0, false);
     for marker in markers(source).into_iter().chain([source.len()]) {
@@ -58,11 +65,31 @@ pub(super) fn split(source: &str) -> Result<Stream, Fault> {
         is_ir = line.strip_prefix("---").is_some_and(|rest| rest.trim_start().starts_with('|'));
         start = marker + line.len();
     }
-    if stream.functions.is_empty() && !source.trim_end().ends_with("...") {
-        let end = Span::new(source.len() - 1, source.len());
-        return Err(Fault::new(end, "the file holds no machine function; it may be empty or cut off"));
+    match stream.missing_end(source) {
+        Some(cause) => Err(Fault::new(Span::new(source.len() - 1, source.len()), cause)),
+        None => Ok(stream),
     }
-    Ok(stream)
+}
+
+impl Stream {
+    /// A file that is cut between two lines may still read as MIR, but of a shorter program.
+    fn missing_end(&self, source: &str) -> Option<&'static str> {
+        let is_closed = source.trim_end().ends_with("...");
+        let Some(last) = self.functions.last() else {
+            let has_code = |line: &str| {
+                line.trim_ascii_start().starts_with("define ") && !line.contains("available_externally")
+            };
+            let is_whole = is_closed && !source[self.ir.range()].lines().any(has_code);
+            return (!is_whole).then_some("the file holds no machine function; it may be empty or cut off");
+        };
+        // People leave the final `...` out, but they leave these keys out too.
+        let has = |key: &str| source[last.range()].contains(key);
+        let is_cut = !is_closed
+            && last.end as usize == source.len()
+            && has("\nexposesReturnsTwice:")
+            && has("\nhasFakeUses:");
+        is_cut.then_some("llc ends each function with `...`, and that is missing; the file may be cut off")
+    }
 }
 
 /// Whether a line of YAML is neither blank nor a comment.
