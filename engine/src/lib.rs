@@ -1,4 +1,21 @@
-//! The wavelift engine.
+//! Lowers the register pressure of AMD GPU kernels, on the machine IR (MIR) of LLVM 22.
+//!
+//! A [`mir::Module`] is a file of functions. An [`Engine`] loads each function into a bevy world and runs a
+//! [`Pipeline`] of systems on it.
+//!
+//! ```
+//! use wavelift::mir::{Module, ReadOptions};
+//! use wavelift::{Engine, Pipeline};
+//!
+//! let module = Module::parse("name: empty\nbody: |\n  bb.0:\n    S_ENDPGM 0\n".to_owned())?;
+//! let options = ReadOptions { gpu: Some("gfx942".to_owned()), ..ReadOptions::default() };
+//! let engine = Engine::new(Pipeline::schedule(Default::default()), options);
+//! assert!(engine.optimise(&module)?.text(&module).contains("occupancy: 8"));
+//! # Ok::<(), wavelift::EngineError>(())
+//! ```
+//!
+//! [`batch`] runs many files side by side, [`llc`] goes from IR to code, and [`stats`] and [`report`]
+//! explain the results. The data model is in [`components`], and the passes are in [`systems`].
 
 pub mod batch;
 mod compare;

@@ -7,6 +7,7 @@
 mod graphviz;
 mod lines;
 mod profile;
+mod remat;
 
 use askama::Template;
 use bevy_ecs::prelude::*;
@@ -22,14 +23,14 @@ use crate::stats::FunctionPressure;
 use crate::{Engine, EngineError, FunctionResult, Message, Pipeline};
 
 /// One function of the page, before and after.
-#[derive(Clone, Serialize)]
+#[derive(Serialize)]
 pub struct Kernel {
     before: Side,
     after: Side,
     instructions: usize,
     steps: Steps,
     messages: Vec<String>,
-    remat: Vec<RematRow>,
+    remat: Vec<remat::Attempt>,
 }
 
 #[derive(Clone, Serialize)]
@@ -37,15 +38,6 @@ struct Side {
     summary: FunctionPressure,
     explanation: String,
     profile: Profile,
-}
-
-/// One decision about recomputing a value.
-#[derive(Clone, Serialize)]
-struct RematRow {
-    outcome: &'static str,
-    value: String,
-    line: u32,
-    reason: String,
 }
 
 /// Measures modules before and after a pipeline. It may be shared between threads.
@@ -72,7 +64,7 @@ impl Reporter {
         };
         let after = self.after.inspect(module, |world| {
             let is_kept = !world.resource::<Diagnostics>().has_failed();
-            is_kept.then(|| (side(world), remat_rows(world, &lines)))
+            is_kept.then(|| (side(world), remat::attempts(world, &lines)))
         })?;
         let before = self.before.inspect(module, |world| {
             (side(world), world.instructions().count(), Steps::of(world.resource()))
@@ -88,10 +80,6 @@ impl Reporter {
         };
         Ok((before.into_iter().zip(after).map(kernel).collect(), messages))
     }
-}
-
-fn remat_rows(_world: &World, _lines: &Lines) -> Vec<RematRow> {
-    Vec::new()
 }
 
 #[derive(Template)]

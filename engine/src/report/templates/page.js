@@ -126,10 +126,14 @@ function peaks(kernel) {
 }
 
 function rematerialisation(kernel) {
-  const row = ({ outcome, value, line, reason }) => [outcome, element("code", "", value), line ? String(line) : "", reason];
-  const content = kernel.remat.length
-    ? sortableTable(["Outcome", "Value", "#MIR line", "Why"], kernel.remat.map(row))
-    : element("p", "muted", "No value was considered.");
+  const row = ([outcome, value, line, reason]) => [outcome, element("code", "", value), line ? String(line) : "", reason];
+  const attempt = ({ title, rows }) => {
+    const details = element("details", "", element("summary", "", `${title}. Values: ${rows.length}`));
+    const fill = () => details.append(sortableTable(["Outcome", "Value", "#MIR line", "Why"], rows.map(row)));
+    details.addEventListener("toggle", fill, { once: true });
+    return details;
+  };
+  const content = kernel.remat.length ? kernel.remat.map(attempt) : element("p", "muted", "Nothing was tried.");
   return element("section", "remat", element("h2", "", "Rematerialisation"), content);
 }
 
@@ -149,8 +153,8 @@ function detail(kernel) {
     SIDES.map(standing),
     kernel.messages.map((message) => element("p", "worse", message)),
     charts(kernel, layOut(kernel)),
-    peaks(kernel),
     rematerialisation(kernel),
+    peaks(kernel),
   ].flat();
 }
 
