@@ -1,0 +1,13 @@
+//! The `wavelift` command, run as a user would.
+
+#![cfg(unix)]
+
+mod bad_input;
+mod batches;
+mod compile;
+mod fuzz;
+mod inspect;
+mod opt;
+mod report;
+mod sandbox;
+mod stats;
