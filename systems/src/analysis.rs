@@ -9,8 +9,9 @@
 //! ```
 
 use bevy_ecs::prelude::*;
+use wavelift_components::Body;
 
-use crate::region::RegionMap;
+use crate::region::{Order, RegionMap};
 use crate::{dag, liveness, pressure, region};
 
 /// Brings every analysis of every region up to date, for passes that edit and look again.
@@ -19,6 +20,20 @@ pub fn refresh(world: &mut World) {
     liveness::update_liveness(world);
     pressure::track_pressure(world);
     dag::build_dags(world);
+}
+
+/// Notices what other systems have edited, and refreshes the analyses if there is anything. Returns whether
+/// there was. Each stage begins with this, so that a system of the user's own can stand between any two.
+pub fn catch_up(world: &mut World) -> bool {
+    region::notice_edits(world);
+    let mut regions = world.query::<(Ref<Body>, Option<Ref<Order>>)>();
+    let is_stale = regions
+        .iter(world)
+        .any(|(body, order)| order.is_none_or(|order| body.is_changed_after(order.last_changed())));
+    if is_stale {
+        refresh(world);
+    }
+    is_stale
 }
 
 /// The regions whose `Source` has changed since their `Derived` was made.

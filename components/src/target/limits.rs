@@ -118,12 +118,6 @@ impl Limits {
         }
     }
 
-    /// The limits in a llc that resumes from MIR. They are the same: llc reserves registers by the
-    /// attributes in the IR, which MIR carries, and not by the minimum AGPR count that it loses.
-    pub fn resumed(&self) -> Self {
-        *self
-    }
-
     /// The target that these limits are for.
     pub fn target(&self) -> Target {
         self.target

@@ -31,6 +31,7 @@ pub(super) struct Printer<'w> {
     text: &'w Text,
     document: Option<&'w Document>,
     is_wave32: bool,
+    restated: &'w [bool],
 }
 
 fn push_number(out: &mut String, number: impl itoa::Integer) {
@@ -40,7 +41,12 @@ fn push_number(out: &mut String, number: impl itoa::Integer) {
 impl<'w> Printer<'w> {
     pub fn new(world: &'w World) -> Self {
         let is_wave32 = world.target().wave_size() == 32;
-        Self { world, text: world.resource(), document: world.get_resource(), is_wave32 }
+        Self { world, text: world.resource(), document: world.get_resource(), is_wave32, restated: &[] }
+    }
+
+    /// Also states the class on reads of the registers marked.
+    pub fn restating(self, restated: &'w [bool]) -> Self {
+        Self { restated, ..self }
     }
 
     pub fn instruction(&self, out: &mut String, entity: Entity) {
@@ -115,6 +121,7 @@ impl<'w> Printer<'w> {
             let declaration = self.document.and_then(|document| document.declarations.get(reg.index()));
             if operand.is_def()
                 || operand.is_undef()
+                || self.restated.get(reg.index()) == Some(&true)
                 || declaration.is_some_and(|declared| declared.is_fragile)
             {
                 out.extend([":", register.class.name()]);

@@ -48,22 +48,25 @@ fn write_built_function(world: &World) -> String {
     );
     out.extend(function.occupancy.map(|waves| format!("  occupancy: {waves}\n")));
     out.push_str("body: |\n");
-    write_body(world, &mut out, 2, &Changes { since: Tick::new(0), instructions: EntityHashSet::new() });
+    write_body(world, &mut out, 2, &Changes::default());
     out
 }
 
 /// What no longer matches its text.
+#[derive(Default)]
 struct Changes {
     since: Tick,
     /// Instructions whose own components may be as they were, but whose operands or registers are not.
     instructions: EntityHashSet,
+    /// By virtual register: whether every mention must state its class.
+    restated: Vec<bool>,
 }
 
 impl Changes {
     fn since_loading(world: &World, document: &Document) -> Self {
         let mut instructions = EntityHashSet::new();
         let Some(mut operands) = world.try_query::<(Ref<Operand>, &OperandOf)>() else {
-            return Self { since: document.loaded, instructions };
+            return Self { since: document.loaded, ..Self::default() };
         };
         let changed = operands.iter(world).filter(|(operand, _)| operand.is_changed_after(document.loaded));
         instructions.extend(changed.map(|(_, owner)| owner.0));
@@ -71,9 +74,18 @@ impl Changes {
         // An edit may have taken away the only mention of a class, so the others must then state it.
         let is_edited =
             !instructions.is_empty() || world.instructions().count() != document.instruction_count;
+        let declared = declared_registers(world, document);
         let mut restated = vec![false; world.register_count()];
-        for (register, declared) in declared_registers(world, document) {
-            restated[register.id.index()] =
+        for (register, declared) in &declared {
+            restated[register.id.index()] = is_edited && declared.listed.is_empty();
+        }
+        if restated.contains(&true) {
+            let defs =
+                operands.iter(world).filter_map(|(operand, _)| operand.register()).filter(|def| def.is_def());
+            defs.filter_map(|def| def.virtual_reg()).for_each(|reg| restated[reg.index()] = false);
+        }
+        for (register, declared) in &declared {
+            restated[register.id.index()] |=
                 register.class != declared.class || declared.is_fragile && is_edited;
         }
         if restated.contains(&true) {
@@ -87,7 +99,7 @@ impl Changes {
                 operands.iter(world).filter(|(operand, _)| is_restated(operand)).map(|(_, owner)| owner.0),
             );
         }
-        Self { since: document.loaded, instructions }
+        Self { since: document.loaded, instructions, restated }
     }
 
     fn has_changed<T: Component>(&self, entity: EntityRef) -> bool {
@@ -96,7 +108,7 @@ impl Changes {
 }
 
 fn write_body(world: &World, out: &mut String, indent: usize, changes: &Changes) {
-    let (printer, text) = (Printer::new(world), world.resource::<Text>());
+    let (printer, text) = (Printer::new(world).restating(&changes.restated), world.resource::<Text>());
     let indent = " ".repeat(indent);
     let mut instructions = world.try_query::<(Ref<Instruction>, Ref<Operands>, Ref<Annotations>, &Origin)>();
     let instructions = instructions.as_mut().map(|state| state.query(world));

@@ -80,6 +80,13 @@ impl Dag {
         (0..self.len() as u32).map(NodeId)
     }
 
+    /// Whether there is more than one topological order.
+    pub fn has_choices(&self) -> bool {
+        let follows_last =
+            |node: NodeId| self.predecessors(node).iter().any(|edge| edge.node.0 + 1 == node.0);
+        !self.nodes().skip(1).all(follows_last)
+    }
+
     /// How many edges there are.
     pub fn edge_count(&self) -> usize {
         self.predecessors.items().len()

@@ -68,6 +68,7 @@ pub struct Values {
     reads: Lists<ValueId>,
     readers: Lists<NodeId>,
     at_entry: Pressure,
+    at_exit: Pressure,
 }
 
 impl std::ops::Index<ValueId> for Values {
@@ -102,6 +103,11 @@ impl Values {
     /// The pressure of those values.
     pub fn at_entry(&self) -> Pressure {
         self.at_entry
+    }
+
+    /// The pressure of the values that leave the region.
+    pub fn at_exit(&self) -> Pressure {
+        self.at_exit
     }
 
     /// The values that a node writes.
@@ -306,6 +312,7 @@ impl<'a> Builder<'a> {
         for (cuts, lanes) in self.cuts.iter().zip(ends).filter(|(_, lanes)| lanes.exit.any()) {
             for value in cuts.atoms(lanes.exit & cuts.defined).filter_map(|(atom, _)| self.current[atom]) {
                 self.built.values[value.index()].is_live_out = true;
+                self.built.at_exit += self.built.values[value.index()].size();
             }
         }
         let reads = self.built.reads.iter().zip((0..).map(NodeId));

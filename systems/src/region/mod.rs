@@ -11,10 +11,12 @@ mod map;
 mod reorder;
 mod traits;
 
+use bevy_ecs::change_detection::Tick;
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::SystemState;
 use wavelift_components::{
     Body, InRegion, Instruction, Operand, OperandOf, Operands, ReadFunction, Region, Regions, RegisterFlags,
+    RegisterOperand, VirtualRegister,
 };
 
 pub use address::{Address, BasePart};
@@ -28,54 +30,60 @@ use crate::dag::Dag;
 use crate::edit::EditFunction;
 use crate::liveness::{PassingThrough, RegionLiveness};
 use crate::pressure::{Peak, Values};
+use crate::schedule::RecipesTried;
 use gather::{Code, Gatherer};
 
 /// Everything that is derived from a region. It is inserted at once, so that the entity moves only once.
-type Analyses = (Digest, Order, RegionLiveness, PassingThrough, Values, Peak, Dag);
+type Analyses = (Digest, Order, RegionLiveness, PassingThrough, Values, Peak, Dag, RecipesTried);
 
-type EditedInstruction = Or<(Changed<Instruction>, Changed<Operands>)>;
-
-/// Marks the regions stale in which a system has changed instructions or operands directly.
+/// Marks the regions stale in which a system has changed instructions, operands or classes directly.
 ///
-/// Edits through [`EditFunction`] need no such step.
+/// Edits of instructions through [`EditFunction`] need no such step.
 pub fn notice_edits(world: &mut World) {
-    if !world.contains_resource::<RegionMap>() {
-        return;
-    }
-    let mut operands = world.query_filtered::<(Ref<Operand>, &OperandOf), Changed<Operand>>();
-    let mut edited: Vec<_> =
-        operands.iter(world).map(|(operand, owner)| (owner.0, operand.last_changed())).collect();
-    let mut instructions =
-        world.query_filtered::<(Entity, Ref<Instruction>, Ref<Operands>), EditedInstruction>();
-    let ticks = instructions
-        .iter(world)
-        .map(|(entity, own, list)| [(entity, own.last_changed()), (entity, list.last_changed())]);
-    edited.extend(ticks.flatten());
     let now = world.change_tick();
-    for (instruction, tick) in edited {
-        let region = world.region_of(instruction);
-        let digested = world.get_mut::<Order>(region).map(|order| order.last_changed());
-        if digested.is_some_and(|digested| tick.is_newer_than(digested, now)) {
-            change::<Body>(world, region);
-        }
+    let mut orders = world.query::<Ref<Order>>();
+    let older = |one: Tick, other: Tick| if one.is_newer_than(other, now) { other } else { one };
+    let Some(oldest) = orders.iter(world).map(|order| order.last_changed()).reduce(older) else { return };
+
+    let mut operands = world.query::<(Ref<Operand>, &OperandOf)>();
+    let mut instructions = world.query::<(Entity, Ref<Instruction>, Ref<Operands>)>();
+    let mut registers = world.query::<Ref<VirtualRegister>>();
+    let operands = operands.iter(world).map(|(operand, owner)| (owner.0, operand.last_changed()));
+    let instructions = instructions
+        .iter(world)
+        .flat_map(|(entity, own, list)| [(entity, own.last_changed()), (entity, list.last_changed())]);
+    let is_stale = |region: Entity, tick: Tick| {
+        orders.get_manual(world, region).is_ok_and(|order| tick.is_newer_than(order.last_changed(), now))
+    };
+    let mut stale = Vec::new();
+    operands.chain(instructions).filter(|(_, tick)| tick.is_newer_than(oldest, now)).for_each(
+        |(instruction, tick)| {
+            stale.extend(Some(world.region_of(instruction)).filter(|&region| is_stale(region, tick)));
+        },
+    );
+    // Registers do not know where they are named, so a new class makes every region stale.
+    let reclassed = registers.iter(world).filter(|register| register.is_changed_after(register.added()));
+    if let Some(newest) = reclassed.map(|register| register.last_changed()).max_by_key(|tick| tick.get()) {
+        stale.extend(
+            world.resource::<RegionMap>().entities().iter().filter(|&&region| is_stale(region, newest)),
+        );
+    }
+    for region in stale {
+        change::<Body>(world, region);
     }
 }
 
 /// Drops the `killed` flags of virtual registers, which reordering and recomputing would make wrong.
 /// llc works them out again after register allocation.
 pub fn drop_kill_flags(world: &mut World) {
-    let is_kill = |operand: &Operand| {
-        operand
-            .register()
-            .is_some_and(|read| read.flags.contains(RegisterFlags::KILL) && read.virtual_reg().is_some())
-    };
+    let is_kill =
+        |read: &RegisterOperand| read.flags.contains(RegisterFlags::KILL) && read.virtual_reg().is_some();
     let mut operands = world.query::<(Entity, &Operand)>();
-    let kills: Vec<Entity> =
-        operands.iter(world).filter(|(_, operand)| is_kill(operand)).map(|(entity, _)| entity).collect();
-    for entity in kills {
-        if let Operand::Register(read) = change(world, entity) {
-            read.flags -= RegisterFlags::KILL;
-        }
+    let reads = operands
+        .iter(world)
+        .filter_map(|(entity, operand)| Some((entity, operand.register().filter(is_kill)?)));
+    for (entity, read) in reads.collect::<Vec<_>>() {
+        *change::<Operand>(world, entity) = read.without(RegisterFlags::KILL).into();
     }
 }
 

@@ -57,10 +57,15 @@ pub fn repair_flags(world: &mut World, region: Entity) {
         (differs && (edit.flag == RegisterFlags::KILL || !register.sub.is_none()))
             .then_some((entity, register))
     });
-    for (entity, register) in changes.collect::<Vec<_>>() {
+    let changes: Vec<_> = changes.collect();
+    let has_changes = !changes.is_empty();
+    for (entity, register) in changes {
         *change::<Operand>(world, entity) = register.into();
     }
-    // Later edits must look newer than this order.
+    // The flags are part of this order, and later edits must look newer than it.
+    if has_changes {
+        change::<Order>(world, region);
+    }
     world.increment_change_tick();
 }
 

@@ -9,7 +9,7 @@ use wavelift_components::target::{PhysReg, Target};
 use wavelift_components::{BlockId, PhysicalLiveIns, ReadFunction, RegionId};
 
 use crate::flow::{Dominators, Frequencies, LoopId, Loops};
-use crate::region::{Digest, Node, NodeId, Order, RegionMap, Traits};
+use crate::region::{Digest, Node, NodeId, Order, PhysicalReference, RegionMap, Traits};
 
 /// An instruction's place on the line. Something inserted at a position comes before the instruction there.
 pub type Position = u32;
@@ -69,7 +69,7 @@ impl<'w> Line<'w> {
         let Order(order) = self.world.component(self.map.entity(region));
         self.places.extend(order.iter().map(|&node| (region, node)));
         self.starts.push(self.len());
-        let writes_mode = |references: &[crate::region::PhysicalReference]| {
+        let writes_mode = |references: &[PhysicalReference]| {
             references.iter().any(|def| def.is_def() && def.reg == PhysReg::MODE)
         };
         let has_mode_writes = writes_mode(digest.physical.items());

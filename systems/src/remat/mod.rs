@@ -1,7 +1,8 @@
 //! Rematerialisation: recomputing a value near its readers, so that it need not be held in between.
 //!
-//! The [`Rematerialiser`] plans over a function that it does not change, and yields [`Edits`]. The stage,
-//! [`rematerialise`], plans, applies, reschedules and measures, under checkpoints that undo what did not pay.
+//! The [`Rematerialiser`] plans over a function that it does not change, and yields [`Edits`]. The two
+//! systems, [`remove_spills`] and [`gain_waves`], plan, apply, reschedule and measure, under checkpoints
+//! that undo what did not pay.
 //!
 //! An instruction is repeated only where all this holds:
 //! - it is pure, works lane by lane, and stands before the site on every path;
@@ -26,4 +27,4 @@ pub use edits::Edits;
 pub use log::{Attempt, Objective, Outcome, Refusal, RematLog};
 pub use plan::{Candidate, Dependencies, Rematerialiser};
 pub use select::{Budget, Relief};
-pub use stage::rematerialise;
+pub use stage::{gain_waves, remove_spills};

@@ -6,10 +6,13 @@ use super::line::Position;
 use super::recipe::{Purpose, Recipe};
 use super::web::{LifeId, SlotId};
 use super::{Refusal, Rematerialiser};
-use crate::tune::knob;
+use crate::region::Traits;
 
 /// The most dwords that move together because their readers take them together.
 const MAX_DWORDS: usize = 16;
+
+/// A move must free at least this much of a register, after its share in the operands that it keeps alive.
+const LEAST_GAIN: f32 = 0.3;
 
 /// Readers that share one set of copies.
 pub(super) struct Group {
@@ -60,7 +63,7 @@ impl Rematerialiser<'_> {
             }
             found.groups.push(group);
         }
-        if found.gain < knob("mingain", 0.3) { Err(Refusal::FreesNothing) } else { Ok(found) }
+        if found.gain < LEAST_GAIN { Err(Refusal::FreesNothing) } else { Ok(found) }
     }
 
     /// The reads that keep `life` alive across the peak, in order, and all that they read.
@@ -72,12 +75,16 @@ impl Rematerialiser<'_> {
         let web = &self.web;
         let (mut lives, mut readers): (SmallVec<[LifeId; 4]>, _) = (smallvec![life], Vec::new());
         let mut next = 0;
-        while let Some(life) = lives.get(next).map(|&life| web.life(life)) {
+        while let Some((id, life)) = lives.get(next).map(|&id| (id, web.life(id))) {
             next += 1;
             if life.start >= peak || lives.len() > MAX_DWORDS {
                 return Err(Refusal::SeveralDefinitions);
             }
-            for &reader in life.readers.iter().filter(|&&reader| web.reach(life, reader) >= peak) {
+            for &reader in life
+                .readers
+                .iter()
+                .filter(|&&reader| web.reach(life, reader) >= peak && self.still_reads(reader, id))
+            {
                 let slot = web.slot(reader);
                 if web.position(slot.step) == peak {
                     return Err(Refusal::FreesNothing);
@@ -93,7 +100,7 @@ impl Rematerialiser<'_> {
         }
         readers.sort_unstable_by_key(|&reader| (web.position(web.slot(reader).step), reader));
         readers.dedup();
-        Ok((lives, readers))
+        if readers.is_empty() { Err(Refusal::FreesNothing) } else { Ok((lives, readers)) }
     }
 
     /// The slots saved where the originals stand, if the move leaves them without readers.
@@ -129,7 +136,7 @@ impl Rematerialiser<'_> {
         let position = |reader: &SlotId| self.web.position(self.web.slot(*reader).step);
         let first = position(&readers[0]);
         let near = first.min(line.end_of_movable(line.region(first)));
-        if line.digests[line.region(first).index()].traits.contains(crate::region::Traits::IGLP_HINT) {
+        if line.digests[line.region(first).index()].traits.contains(Traits::IGLP_HINT) {
             return Err(Refusal::NoPlace);
         }
         let headroom = &self.headroom[self.web.life(life).file as usize];

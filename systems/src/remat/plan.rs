@@ -16,6 +16,9 @@ use crate::pressure::{File, Pressure, Values};
 use crate::region::Order;
 use crate::schedule::headroom::Headroom;
 
+/// A list of readers is swept once it has lost one in this many.
+const READERS_PER_SWEEP: usize = 64;
+
 /// Plans the recomputation of values, and keeps track of the pressure that would result.
 ///
 /// It reads a world whose analyses are fresh. [`Self::into_edits`] yields what to do to that world.
@@ -83,8 +86,14 @@ impl<'w> Rematerialiser<'w> {
         if results.iter().any(|&life| web.life(life).def.is_none()) {
             return Err(Refusal::SeveralDefinitions);
         }
-        let readers =
-            results.iter().flat_map(|&life| &web.life(life).readers).map(|&reader| web.slot(reader).step);
+        let readers_of = |&life: &LifeId| {
+            web.life(life)
+                .readers
+                .iter()
+                .filter(|&&reader| self.still_reads(reader, life))
+                .collect::<Vec<_>>()
+        };
+        let readers = results.iter().flat_map(readers_of).map(|&reader| web.slot(reader).step);
         let mut positions: Vec<Position> =
             readers.filter(|&step| web.copy(step).is_none()).map(|step| step.0).collect();
         positions.sort_unstable();
@@ -189,8 +198,6 @@ impl<'w> Rematerialiser<'w> {
             renamed.apply(&mut self.web.slots[reader.index()]);
             self.attach(reader);
         }
-        left.sort_unstable();
-        left.dedup();
         self.shorten(left.into_vec());
     }
 
@@ -221,11 +228,15 @@ impl<'w> Rematerialiser<'w> {
     /// Drops the readers that lives have lost, and deletes the instructions that no one reads any more.
     fn shorten(&mut self, mut lives: Vec<LifeId>) {
         while let Some(id) = lives.pop() {
-            let mut readers = std::mem::take(&mut self.web.lives[id.index()].readers);
-            readers.retain(|reader| {
-                let slot = self.web.slot(*reader);
-                !self.is_deleted[slot.step.index()] && slot.lives.contains(&id)
-            });
+            // Sweeping a long list for each reader that it loses would take quadratic time.
+            let life = &mut self.web.lives[id.index()];
+            life.lost_readers += 1;
+            if life.readers.len() > READERS_PER_SWEEP * life.lost_readers as usize {
+                continue;
+            }
+            life.lost_readers = 0;
+            let mut readers = std::mem::take(&mut life.readers);
+            readers.retain(|reader| self.still_reads(*reader, id));
             self.web.lives[id.index()].readers = readers;
             self.set_end(id, self.web.end_of(id));
             let life = self.web.life(id);
@@ -248,6 +259,11 @@ impl<'w> Rematerialiser<'w> {
                 lives.extend(reads.flat_map(|read| read.lives.iter().copied()));
             }
         }
+    }
+
+    pub(super) fn still_reads(&self, reader: SlotId, life: LifeId) -> bool {
+        let slot = self.web.slot(reader);
+        !self.is_deleted[slot.step.index()] && slot.lives.contains(&life)
     }
 
     fn set_end(&mut self, id: LifeId, end: Position) {

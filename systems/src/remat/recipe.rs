@@ -12,7 +12,6 @@ use super::purity::{self, Needs};
 use super::web::{LifeId, SlotId, StepId, Web};
 use crate::dag::Timing;
 use crate::pressure::File;
-use crate::tune::knob;
 
 /// The longest chain of dependencies that is recomputed, and the most instructions at one site.
 const MAX_DEPTH: u32 = 4;
@@ -131,7 +130,7 @@ impl Web<'_> {
             Err(Refusal::CrossLane)
         } else if file == File::Sgpr && line.divergent_loop_left(from, site).is_some() {
             Err(Refusal::DivergentLoop)
-        } else if !line.keeps_exec(site, read_at) && knob("share", 0.0) == 0.0 {
+        } else if !line.keeps_exec(site, read_at) {
             Err(Refusal::NoPlace)
         } else {
             Ok(())
@@ -211,7 +210,7 @@ impl Web<'_> {
         match kept {
             Ok(missing) => {
                 for life in missing {
-                    recipe.extended.push((life, 1.0 / self.sharers(life, purpose.peak, 2).max(1) as f32));
+                    recipe.extended.push((life, 1.0 / self.sharers(life, purpose.peak) as f32));
                 }
                 if can_recompute && recomputed.price(self, purpose) <= recipe.price(self, purpose) {
                     *recipe = recomputed;
@@ -252,8 +251,15 @@ impl Web<'_> {
         self.slot(read).lives.iter().copied().filter(is_missing).collect()
     }
 
-    /// How many values that live across `peak` could be rebuilt from this one, within `depth` instructions.
-    fn sharers(&mut self, life: LifeId, peak: Position, depth: u32) -> usize {
+    /// How many values that live across `peak` could be rebuilt from this one.
+    fn sharers(&mut self, life: LifeId, peak: Position) -> u32 {
+        let known = self.life(life).sharers.filter(|&(counted_at, _)| counted_at == peak);
+        let count = known.map_or_else(|| self.descendants(life, peak, 2).max(1) as u32, |(_, count)| count);
+        self.lives[life.index()].sharers = Some((peak, count));
+        count
+    }
+
+    fn descendants(&mut self, life: LifeId, peak: Position, depth: u32) -> usize {
         let mut count = 0;
         for index in 0..self.life(life).readers.len().min(MAX_SHARERS) {
             let step = self.slot(self.life(life).readers[index]).step;
@@ -264,7 +270,7 @@ impl Web<'_> {
                 count += match self.life(result) {
                     result if result.def.is_none() || result.file != self.life(life).file => 0,
                     result if result.end > peak => 1,
-                    _ if depth > 1 && count < MAX_SHARERS => self.sharers(result, peak, depth - 1),
+                    _ if depth > 1 && count < MAX_SHARERS => self.descendants(result, peak, depth - 1),
                     _ => 0,
                 };
             }

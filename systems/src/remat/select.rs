@@ -6,14 +6,14 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use bevy_ecs::entity::Entity;
 use wavelift_components::ReadFunction;
 
 use super::line::Position;
 use super::recipe::Purpose;
 use super::web::{LifeId, StepId};
 use super::{Refusal, Rematerialiser};
-use crate::pressure::{File, Pressure, Values};
-use crate::tune::knob;
+use crate::pressure::{File, Pressure, ValueId, Values};
 
 /// A candidate that was refused at this many points is given up.
 const MAX_REFUSALS: u8 = 2;
@@ -23,6 +23,10 @@ const FREE_WORK: usize = 200_000;
 /// What scoring one candidate counts as.
 const SCORING_WORK: usize = 100;
 
+/// How many instructions a register is worth at the point being relieved: in the file that is short, and in another.
+const REGISTER_PRICE: f32 = 6.0;
+const OTHER_REGISTER_PRICE: f32 = 0.5;
+
 /// How much the moves may cost, in issue slots for each run of the function.
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
@@ -30,10 +34,17 @@ pub struct Budget {
     pub total: f32,
     /// For each register freed, in multiples of how often the relieved point runs, by file.
     pub per_register: [f32; 3],
-    /// Whether to stop at the first point that cannot be brought within the limit.
-    pub is_all_or_nothing: bool,
+    /// If given, planning stops at the first point that stays above the limit by more than this.
+    pub tolerance: Option<Pressure>,
     /// The waves that will hide the latency of recomputed loads.
     pub waves: u32,
+}
+
+impl Budget {
+    /// Any move that frees a register.
+    pub fn unlimited() -> Self {
+        Self { total: f32::INFINITY, per_register: [f32::INFINITY; 3], tolerance: None, waves: 1 }
+    }
 }
 
 /// What a plan achieves, by its own optimistic count.
@@ -45,8 +56,8 @@ pub struct Relief {
     pub cost: f32,
     /// The most by which any point stays above the limit.
     pub shortfall: Pressure,
-    /// Why values that live across such a point were left alone, each by its definition's position.
-    pub(super) refusals: Vec<(Position, Refusal)>,
+    /// Why values that live across such a point were left alone, each by its definition.
+    pub refusals: Vec<(Entity, Refusal)>,
 }
 
 struct Entry {
@@ -83,7 +94,7 @@ impl Rematerialiser<'_> {
                 }
                 relief.shortfall[file] = relief.shortfall[file].max(left);
                 self.note_refusals(peak, entries, &mut relief);
-                if budget.is_all_or_nothing && left > knob("slack", 0.0) as i32 || work == 0 {
+                if budget.tolerance.is_some_and(|tolerance| left > tolerance[file]) || work == 0 {
                     return relief;
                 }
                 // What is less tight nearby no longer matters.
@@ -114,7 +125,7 @@ impl Rematerialiser<'_> {
             let mut next_tight = Position::MAX;
             for position in positions.rev() {
                 let node = self.web.line.place(position).1;
-                let crosses = |value: crate::pressure::ValueId| {
+                let crosses = |value: ValueId| {
                     values[value].file == file
                         && (values[value].is_live_out || last_reads[value.index()] > next_tight)
                 };
@@ -154,10 +165,10 @@ impl Rematerialiser<'_> {
         let mut queue: BinaryHeap<_> =
             open.map(|(index, entry)| Reverse((key(entry.score), true, index))).collect();
 
-        let mut register_prices = [knob("otherprice", 0.5); 3];
-        register_prices[file as usize] = knob("price", 4.0);
+        let mut register_prices = [OTHER_REGISTER_PRICE; 3];
+        register_prices[file as usize] = REGISTER_PRICE;
         let purpose = Purpose { peak, register_prices, exposed_latency: 0.5 / budget.waves as f32 };
-        let most = budget.per_register[file as usize] * self.web.line.frequency(peak);
+        let most = budget.per_register[file as usize] * self.web.line.frequency(peak).max(f32::MIN_POSITIVE);
         let excess = |plan: &Self| -plan.headroom[file as usize].at(peak as usize);
         while excess(self) > 0
             && let Some(Reverse((_, is_stale, index))) = queue.pop()
@@ -195,7 +206,8 @@ impl Rematerialiser<'_> {
 
     fn note_refusals(&self, peak: Position, entries: &mut [Entry], relief: &mut Relief) {
         for entry in entries.iter_mut().filter(|entry| self.crosses(entry.life, peak)) {
-            let def = self.web.life(entry.life).def.map(|def| self.web.source(def));
+            let def =
+                self.web.life(entry.life).def.map(|def| self.web.line.node(self.web.source(def)).entity);
             relief.refusals.extend(def.zip(entry.refusal.take()));
         }
     }

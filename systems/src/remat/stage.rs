@@ -4,92 +4,105 @@ use bevy_ecs::prelude::*;
 use wavelift_components::ReadFunction;
 
 use super::{Attempt, Budget, Objective, Outcome, RematLog, Rematerialiser};
+use crate::analysis::catch_up;
 use crate::checkpoint::Checkpoint;
 use crate::flow::Loops;
 use crate::pressure::{File, Pressure, function_peak};
-use crate::schedule::{Draft, Goal, ScheduleOptions, lower_regions_to, total_excess};
+use crate::schedule::{Draft, Goal, Ladder, ScheduleOptions, lower_regions_to, take_draft, total_excess};
 use crate::tune::knob;
 
-/// Recomputes values where that removes spills or gains waves, and updates the [`Goal`] and the [`Draft`].
-pub fn rematerialise(world: &mut World) {
-    world.insert_resource(RematLog::default());
-    if !world.resource::<ScheduleOptions>().rematerialise || !world.resource::<Loops>().is_reducible() {
+/// How often the stage plans, applies and reschedules for one goal.
+const MAX_ROUNDS: usize = 4;
+/// The issue slots that a spilled register is taken to cost each time that its hottest point runs, by file.
+const SPILL_PRICES: [f32; 3] = [4.0, 24.0, 24.0];
+/// What keeping all values out of the AGPRs is worth, as a gain in the logarithm of waves.
+const NO_OVERFLOW_GAIN: f32 = 0.1;
+
+fn is_enabled(world: &mut World) -> bool {
+    world.init_resource::<RematLog>();
+    world.resource::<ScheduleOptions>().rematerialise && world.resource::<Loops>().is_reducible()
+}
+
+/// Recomputes values if the [`Goal`] is exceeded or scalars spill. Every round that lessens the excess is kept.
+pub fn remove_spills(world: &mut World) {
+    catch_up(world);
+    let goal = *world.resource::<Goal>();
+    if !is_enabled(world) || !goal.is_exceeded && function_peak(world)[File::Sgpr] <= goal.limit[File::Sgpr] {
         return;
     }
-    let mut draft =
-        world.remove_resource::<Draft>().unwrap_or_else(|| Draft::new(world, *world.resource::<Goal>()));
-    // Waves that were within reach and were given up need not be bought.
-    let wants_waves = draft.goal.waves == world.resource::<Goal>().waves;
-    if let Some(goal) = remove_spills(world, draft.goal) {
-        draft = Draft::new(world, goal);
+    let mut goal = goal.renewed();
+    let budget = Budget { per_register: SPILL_PRICES, waves: goal.waves, ..Budget::unlimited() };
+    let mut attempt = Attempt::begin(world, Objective::RemoveSpills);
+    let is_met = work_towards(world, &mut goal, budget, &mut attempt);
+    attempt.outcome = if attempt.recomputed.is_empty() { Outcome::Missed } else { Outcome::Kept };
+    world.resource_mut::<RematLog>().0.push(attempt);
+    world.insert_resource(if is_met { goal } else { goal.exceeded() });
+}
+
+/// Recomputes values where that gains waves that pay for it, and updates the [`Goal`] and the [`Draft`].
+pub fn gain_waves(world: &mut World) {
+    if !is_enabled(world) {
+        return;
     }
-    if wants_waves && !draft.goal.is_exceeded {
-        draft = gain_waves(world, draft);
+    let mut draft = take_draft(world);
+    // Waves that were within reach and were given up need not be bought.
+    if draft.goal.waves == world.resource::<Goal>().waves && !draft.goal.is_exceeded {
+        draft = best_above(world, draft);
     }
     world.insert_resource(draft.goal);
     world.insert_resource(draft);
 }
 
-/// Returns the new goal, if anything was recomputed.
-fn remove_spills(world: &mut World, goal: Goal) -> Option<Goal> {
-    let peak = function_peak(world);
-    let mut goal = if goal.is_exceeded { Goal::for_waves(world, goal.waves, peak) } else { goal };
-    if !world.resource::<Goal>().is_exceeded && peak[File::Sgpr] <= goal.limit[File::Sgpr] {
-        return None;
-    }
-    let (scalar, vector) = (knob("ssp", 4.0), knob("vsp", 12.0));
-    let budget = Budget {
-        total: f32::INFINITY,
-        per_register: [scalar, vector, vector],
-        is_all_or_nothing: false,
-        waves: goal.waves,
-    };
-    let mut attempt = Attempt::begin(world, Objective::RemoveSpills);
-    let is_met = work_towards(world, &mut goal, budget, &mut attempt);
-    let is_changed = !attempt.recomputed.is_empty();
-    attempt.outcome = if is_changed { Outcome::Kept } else { Outcome::Missed };
-    world.resource_mut::<RematLog>().0.push(attempt);
-    // Regions may have new orders even where nothing was recomputed.
-    Some(if is_met { goal } else { goal.with_spills() })
+/// A step up the ladder that can still be undone.
+struct Step {
+    checkpoint: Checkpoint,
+    goal: Goal,
+    /// Its place in the log.
+    attempt: usize,
 }
 
 /// Climbs one step in occupancy at a time, each under a checkpoint inside the last. Then steps are undone
 /// from the top until one pays.
-fn gain_waves(world: &mut World, base: Draft) -> Draft {
-    let mut steps: Vec<(Checkpoint, Goal, usize)> = Vec::new();
-    let mut goal = base.goal;
-    while let Some(mut next) = goal.next(world, function_peak(world)) {
-        let total = base.cost.with_waves(base.goal.waves)
-            * knob("alpha", 0.2)
-            * (next.waves as f32 / goal.waves as f32).ln();
-        let budget =
-            Budget { total, per_register: [f32::INFINITY; 3], is_all_or_nothing: true, waves: next.waves };
-        // Scalars that spill anyway do not stand in the way.
-        if next.limit[File::Sgpr] == Goal::for_waves(world, goal.waves, Pressure::ZERO).limit[File::Sgpr] {
-            next.limit[File::Sgpr] = next.limit[File::Sgpr].max(function_peak(world)[File::Sgpr]);
-        }
-        let checkpoint = Checkpoint::begin(world);
-        let mut attempt = Attempt::begin(world, Objective::Waves(next.waves));
-        lower_regions_to(world, next.limit);
-        let is_met = work_towards(world, &mut next, budget, &mut attempt)
-            && function_peak(world)[File::Sgpr] <= next.limit[File::Sgpr];
-        let log = &mut world.resource_mut::<RematLog>().into_inner().0;
-        log.push(attempt);
-        if !is_met {
-            checkpoint.roll_back(world);
-            break;
-        }
-        steps.push((checkpoint, next, log.len() - 1));
-        goal = next;
+fn best_above(world: &mut World, base: Draft) -> Draft {
+    let mut steps: Vec<Step> = Vec::new();
+    while let Some(step) = climb(world, steps.last().map_or(base.goal, |step| step.goal), &base) {
+        steps.push(step);
     }
     let mut best = None;
-    for (checkpoint, goal, attempt) in steps.into_iter().rev() {
-        best = best.or_else(|| Some(Draft::new(world, goal)).filter(|draft| draft.score() < base.score()));
-        world.resource_mut::<RematLog>().0[attempt].outcome =
-            if best.is_some() { Outcome::Kept } else { Outcome::Unprofitable };
+    for Step { checkpoint, goal, attempt } in steps.into_iter().rev() {
+        best = best
+            .or_else(|| Some(Draft::new(world, goal)).filter(|draft| draft.beats(&base, knob("gamma", 0.3))));
+        let outcome = if best.is_some() { Outcome::Kept } else { Outcome::Unprofitable };
+        world.resource_mut::<RematLog>().0[attempt].outcome = outcome;
         if best.is_some() { checkpoint.commit(world) } else { checkpoint.roll_back(world) }
     }
     best.unwrap_or(base)
+}
+
+/// Tries for the goal above `from`. A miss leaves nothing behind.
+fn climb(world: &mut World, from: Goal, base: &Draft) -> Option<Step> {
+    let mut goal = Ladder::of(world).above(&from)?;
+    let gain = (goal.waves as f32 / from.waves as f32).ln().max(NO_OVERFLOW_GAIN);
+    // Scalars that spill anyway do not stand in the way.
+    if goal.allowed[File::Sgpr] == from.allowed[File::Sgpr] {
+        goal.limit[File::Sgpr] = goal.limit[File::Sgpr].max(function_peak(world)[File::Sgpr]);
+    }
+    let total = base.cost.with_waves(base.goal.waves) * knob("alpha", 0.3) * gain;
+    let tolerance = Pressure::of(File::Vgpr, goal.allowed[File::Vgpr] - goal.limit[File::Vgpr]);
+    let budget = Budget { total, tolerance: Some(tolerance), waves: goal.waves, ..Budget::unlimited() };
+
+    let checkpoint = Checkpoint::begin(world);
+    let mut attempt = Attempt::begin(world, Objective::Waves(goal.waves));
+    lower_regions_to(world, goal.limit);
+    let is_met = work_towards(world, &mut goal, budget, &mut attempt)
+        && function_peak(world)[File::Sgpr] <= goal.limit[File::Sgpr];
+    let log = &mut world.resource_mut::<RematLog>().into_inner().0;
+    log.push(attempt);
+    if is_met {
+        return Some(Step { checkpoint, goal, attempt: log.len() - 1 });
+    }
+    checkpoint.roll_back(world);
+    None
 }
 
 impl Attempt {
@@ -106,61 +119,48 @@ impl Attempt {
     }
 }
 
-/// Plans, applies and reschedules in rounds, and returns whether the goal is met. A plan's savings are
-/// optimistic, so a round is kept only if the true pressure has come closer to the limit.
+/// Works in rounds, and returns whether the goal is met.
 fn work_towards(world: &mut World, goal: &mut Goal, mut budget: Budget, attempt: &mut Attempt) -> bool {
-    for _ in 0..knob("rounds", 4.0) as usize {
+    for _ in 0..MAX_ROUNDS {
         if total_excess(world, goal.limit) == 0 {
             if goal.is_met(world) {
                 return true;
             }
             lower_regions_to(world, goal.limit);
         }
-        let before = total_excess(world, goal.limit);
-        if before == 0 {
-            continue;
-        }
-        let mut plan = Rematerialiser::new(world, goal.limit);
-        let relief = plan.relieve(budget);
-        let position = |position| world.position(plan.web.line.node(position).entity);
-        attempt.refused = relief.refusals.iter().map(|&(def, refusal)| (position(def), refusal)).collect();
-        let slack = knob("slack", 0.0) as i32;
-        let is_hopeless = budget.is_all_or_nothing && !relief.shortfall.fits(Pressure::new(slack, slack, 0));
-        if knob("log", 0.0) < 0.0 {
-            eprintln!(
-                "ROUND {:?} limit {:?} peak {:?} moves {} cost {} of {} short {:?} {:?}",
-                attempt.objective,
-                goal.limit,
-                function_peak(world),
-                relief.moves,
-                relief.cost,
-                budget.total,
-                relief.shortfall,
-                {
-                    let mut m = std::collections::BTreeMap::new();
-                    for r in &relief.refusals {
-                        *m.entry(r.1).or_insert(0) += 1;
-                    }
-                    m
-                }
-            );
-        }
-        if relief.moves == 0 || is_hopeless {
+        if total_excess(world, goal.limit) > 0 && !play_round(world, goal.limit, &mut budget, attempt) {
             break;
         }
-        let edits = plan.into_edits();
-        let recomputed: Vec<_> = edits.copies().map(|(source, _)| world.position(source)).collect();
-        let round = Checkpoint::begin(world);
-        edits.apply(world);
-        lower_regions_to(world, goal.limit);
-        if total_excess(world, goal.limit) >= before {
-            round.roll_back(world);
-            break;
-        }
-        round.commit(world);
-        budget.total -= relief.cost;
-        attempt.recomputed.extend(recomputed);
-        attempt.after = function_peak(world).into();
     }
-    function_peak(world)[File::Agpr] <= goal.limit[File::Agpr] && goal.is_met(world)
+    attempt.after = function_peak(world).into();
+    goal.is_met(world)
+}
+
+/// Plans, applies and reschedules. A plan's savings are optimistic, so its edits are kept only if the true
+/// pressure has come closer to the limit. Returns whether another round is worth playing.
+fn play_round(world: &mut World, limit: Pressure, budget: &mut Budget, attempt: &mut Attempt) -> bool {
+    let before = total_excess(world, limit);
+    let mut plan = Rematerialiser::new(world, limit);
+    let relief = plan.relieve(*budget);
+    attempt.refused =
+        relief.refusals.iter().map(|&(definition, refusal)| (world.position(definition), refusal)).collect();
+    if relief.moves == 0 || budget.tolerance.is_some_and(|tolerance| !relief.shortfall.fits(tolerance)) {
+        return false;
+    }
+    let edits = plan.into_edits();
+    let recomputed: Vec<_> = edits.copies().map(|(source, _)| world.position(source)).collect();
+    let checkpoint = Checkpoint::begin(world);
+    edits.apply(world);
+    lower_regions_to(world, limit);
+    let after = total_excess(world, limit);
+    if after >= before {
+        checkpoint.roll_back(world);
+        return false;
+    }
+    checkpoint.commit(world);
+    budget.total -= relief.cost;
+    attempt.recomputed.extend(recomputed);
+    attempt.after = function_peak(world).into();
+    // Once a round has gained little, the next would gain less.
+    after < before - before / 8
 }

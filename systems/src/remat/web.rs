@@ -55,7 +55,11 @@ pub(super) struct Life {
     pub end: Position,
     /// The next write along the line.
     pub overwritten_at: Position,
+    /// A long list may still hold some that have gone: up to `lost_readers` of them.
     pub readers: SmallVec<[SlotId; 4]>,
+    pub lost_readers: u32,
+    /// How many values could be rebuilt from it, and across which position that was counted.
+    pub sharers: Option<(Position, u32)>,
 }
 
 /// A planned instruction.
@@ -306,6 +310,8 @@ impl<'w> Web<'w> {
             end: start,
             overwritten_at: Position::MAX,
             readers,
+            lost_readers: 0,
+            sharers: None,
         });
         LifeId::new(self.lives.len() - 1)
     }

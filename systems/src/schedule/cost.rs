@@ -5,12 +5,8 @@
 
 use std::ops::{Add, Mul};
 
-use bevy_ecs::prelude::*;
-
-use super::RegionView;
 use crate::dag::Dag;
-use crate::flow::Frequencies;
-use crate::region::{NodeId, RegionMap};
+use crate::region::NodeId;
 
 /// The share of a result's latency that counts when it is still under way at the end of its region.
 const EXIT_WAIT_SHARE: f32 = 0.5;
@@ -30,7 +26,7 @@ impl Cost {
         self.busy + self.stalled / waves.max(1) as f32
     }
 
-    /// The cost of a region's movable nodes in `order`.
+    /// The cost of a region in `order`.
     pub(super) fn of(dag: &Dag, order: &[NodeId]) -> Self {
         let mut issued = vec![0u32; dag.len()];
         let (mut now, mut matrix_free, mut stalled, mut done) = (0u32, 0, 0, 0);
@@ -69,14 +65,4 @@ impl Mul<f32> for Cost {
     fn mul(self, times: f32) -> Self {
         Self { busy: self.busy * times, stalled: self.stalled * times }
     }
-}
-
-/// The cost of the whole function as it stands, each region weighed by how often it runs.
-pub fn function_cost(world: &World) -> Cost {
-    let (map, frequencies) = (world.resource::<RegionMap>(), world.resource::<Frequencies>());
-    let costs = map.ids().map(|region| {
-        let RegionView { dag, order, .. } = RegionView::of(world, map.entity(region));
-        Cost::of(dag, order) * frequencies[map.block(region)]
-    });
-    costs.fold(Cost::default(), Cost::add)
 }

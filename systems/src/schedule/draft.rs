@@ -2,15 +2,33 @@
 
 use bevy_ecs::prelude::*;
 use wavelift_components::target::KernelAttributes;
-use wavelift_components::{ReadFunction, RegionId};
+use wavelift_components::{Body, ReadFunction, RegionId};
 
-use super::latency::list_schedule;
-use super::{Cost, Goal, RegionView};
+use super::forecast::{Forecast, PLACES};
+use super::latency::{Pace, list_schedule};
+use super::{Cost, Goal, Ladder, RegionView};
+use crate::analysis::catch_up;
 use crate::flow::Frequencies;
 use crate::liveness::PassingThrough;
 use crate::pressure::{File, Pressure, function_peak, region_peak};
 use crate::region::{NodeId, Order, RegionMap, set_order};
 use crate::tune::knob;
+
+/// What the copies to and from AGPRs are taken to add, where values overflow into them.
+const OVERFLOW_PENALTY: f32 = 1.05;
+/// The AGPRs that hiding latency may fill beyond what the function needs anyway.
+const AGPRS_FOR_LATENCY: i32 = 56;
+/// The share of its stalls that a function is hoped to keep when it gets the registers of a lower occupancy.
+const STALLS_THAT_REMAIN: f32 = 0.3;
+/// With this many registers to spare, a draft was not held back by its limit.
+const UNUSED_ROOM: Pressure = Pressure::new(16, 12, 0);
+/// From this retry on, all of the fullest regions are blamed for an overshoot, and from the last, all drafts are dropped.
+const BROAD_RETRY: u32 = 3;
+const LAST_RETRY: u32 = 5;
+/// How many registers beyond the budget are traced to their regions.
+const MAX_OVERFLOWS: usize = 64;
+
+const PACES: [Pace; 2] = [Pace::Guide, Pace::MatrixUnit];
 
 /// An order for each region, not yet applied.
 #[derive(Resource, Clone, Debug)]
@@ -28,125 +46,161 @@ struct RegionDraft {
     order: Option<Vec<NodeId>>,
     cost: Cost,
     peak: Pressure,
+    /// The VGPRs that it was allowed.
+    limit: i32,
+}
+
+/// The cost of a run, discounted by the waves to the power of `wave_value`. Waves also hide what the
+/// estimate does not see, such as cache misses and barriers, so they are worth something by themselves.
+fn score(cost: Cost, goal: &Goal, wave_value: f32) -> f32 {
+    let copies = if goal.overflows_into_agprs { OVERFLOW_PENALTY } else { 1.0 };
+    copies * cost.with_waves(goal.waves) * (goal.waves as f32).powf(-wave_value)
 }
 
 impl Draft {
     /// The draft for a goal that the function meets as it stands, or that it exceeds.
-    pub fn new(world: &World, mut goal: Goal) -> Self {
+    pub fn new(world: &World, goal: Goal) -> Self {
         let (map, frequencies) = (world.resource::<RegionMap>(), world.resource::<Frequencies>());
-        let peak = function_peak(world);
-        if goal.overflows_into_agprs && !goal.is_exceeded {
-            let floor = peak[File::Vgpr].max(248);
-            goal.limit[File::Vgpr] = goal.limit[File::Vgpr].min(floor + knob("over", 64.0) as i32);
+        let mut limit = goal.limit;
+        if goal.overflows_into_agprs {
+            limit[File::Vgpr] = limit[File::Vgpr]
+                .min(function_peak(world)[File::Vgpr].max(PLACES as i32) + AGPRS_FOR_LATENCY);
         }
-        let mut regions: Vec<_> =
-            map.entities().iter().map(|&region| RegionDraft::new(world, region, &goal)).collect();
-        for retry in 0.. {
-            let peak = regions.iter().fold(Pressure::ZERO, |peak, region| peak.max(region.peak));
-            let order_of = |id: RegionId| {
-                regions[id.index()].order.as_deref().unwrap_or(&world.component::<Order>(map.entity(id)).0)
-            };
-            if goal.is_exceeded
-                || regions.iter().all(|region| region.order.is_none())
-                || goal.is_met_by(world, peak, order_of)
-            {
-                break;
-            }
-            // In the end no region is left that differs from the order which is known to fit.
-            goal.limit[File::Vgpr] -=
-                if retry < knob("retries", 4.0) as i32 { (1 << retry) - 1 } else { goal.vgprs };
-            for (draft, &region) in
-                regions.iter_mut().zip(map.entities()).filter(|(draft, _)| draft.order.is_some())
-            {
-                if retry >= knob("retries", 4.0) as i32 {
-                    *draft = RegionDraft::unchanged(world, region);
-                } else if draft.peak[File::Vgpr] > goal.limit[File::Vgpr] {
-                    *draft = RegionDraft::new(world, region, &goal);
-                }
-            }
+        let regions = map.entities().iter().map(|&region| RegionDraft::new(world, region, limit, goal.waves));
+        let mut draft = Self { goal, cost: Cost::default(), regions: regions.collect() };
+        for retry in 0..=LAST_RETRY {
+            let Some(forecast) = draft.overshoot(world) else { break };
+            draft.retreat(world, &forecast, retry);
         }
         let costs =
-            regions.iter().zip(map.ids()).map(|(region, id)| region.cost * frequencies[map.block(id)]);
-        Self { goal, cost: costs.fold(Cost::default(), |sum, cost| sum + cost), regions }
+            draft.regions.iter().zip(map.ids()).map(|(region, id)| region.cost * frequencies[map.block(id)]);
+        Self { cost: costs.fold(Cost::default(), |sum, cost| sum + cost), ..draft }
     }
 
-    /// What drafts are compared by; lower is better. More waves also hide latencies that the estimate does
-    /// not see, such as cache misses, so they count for a little by themselves.
-    pub fn score(&self) -> f32 {
-        self.cost.with_waves(self.goal.waves) * (self.goal.waves as f32).powf(-knob("beta", 0.4))
+    /// Whether this draft is better than `other`, if a hundredth more waves is worth `wave_value` hundredths of cost.
+    pub fn beats(&self, other: &Self, wave_value: f32) -> bool {
+        score(self.cost, &self.goal, wave_value) < score(other.cost, &other.goal, wave_value)
     }
 
-    /// Whether a draft for this many waves could score better, if it had no stalls at all.
-    fn could_lose_to(&self, waves: u32) -> bool {
-        Self {
-            goal: Goal { waves, ..self.goal },
-            cost: Cost { stalled: self.cost.stalled * knob("hope", 0.3), ..self.cost },
-            regions: Vec::new(),
+    fn peak(&self) -> Pressure {
+        self.regions.iter().fold(Pressure::ZERO, |peak, region| peak.max(region.peak))
+    }
+
+    /// The forecast, if these orders would cost the goal.
+    fn overshoot(&self, world: &World) -> Option<Forecast> {
+        if self.goal.is_exceeded || self.regions.iter().all(|region| region.order.is_none()) {
+            return None;
         }
-        .score()
-            < self.score()
+        let present = |id| &world.component::<Order>(world.resource::<RegionMap>().entity(id)).0[..];
+        let order_of =
+            |id: RegionId| self.regions[id.index()].order.as_deref().unwrap_or_else(|| present(id));
+        let forecast = self.goal.forecast(world, self.peak()[File::Vgpr], order_of);
+        (forecast.vgprs > self.goal.allowed[File::Vgpr]).then_some(forecast)
+    }
+
+    /// Drafts the fullest regions around each overflow again, with less room. Each retry takes more.
+    fn retreat(&mut self, world: &World, forecast: &Forecast, retry: u32) {
+        let cut = forecast.vgprs - self.goal.allowed[File::Vgpr] + (1 << retry);
+        let mut is_blamed = vec![retry == LAST_RETRY; self.regions.len()];
+        let spans = forecast
+            .overflows
+            .iter()
+            .take(MAX_OVERFLOWS)
+            .map(|span| span.start().index()..span.end().index() + 1);
+        let everywhere =
+            (forecast.overflows.is_empty() || retry >= BROAD_RETRY).then_some(0..self.regions.len());
+        for span in spans.chain(everywhere) {
+            let vgprs = |index: usize| self.regions[index].peak[File::Vgpr];
+            let full = span.clone().map(vgprs).max().unwrap_or(0) - 2 * cut;
+            span.for_each(|index| is_blamed[index] |= vgprs(index) > full);
+        }
+        let regions = self.regions.iter_mut().zip(world.resource::<RegionMap>().entities()).zip(is_blamed);
+        for ((draft, &region), _) in
+            regions.filter(|((draft, _), is_blamed)| *is_blamed && draft.order.is_some())
+        {
+            let mut limit = self.goal.limit;
+            limit[File::Vgpr] = draft.limit.min(draft.peak[File::Vgpr]) - cut;
+            *draft = match retry {
+                LAST_RETRY => RegionDraft::unchanged(world, region),
+                _ => RegionDraft::new(world, region, limit, self.goal.waves),
+            };
+        }
+    }
+
+    /// Whether the registers of a lower goal could make up for its waves.
+    fn could_lose_to(&self, lower: &Goal) -> bool {
+        let hoped = Cost { stalled: self.cost.stalled * STALLS_THAT_REMAIN, ..self.cost };
+        score(hoped, lower, knob("beta", 0.6)) < score(self.cost, &self.goal, knob("beta", 0.6))
+            && !(self.peak() + UNUSED_ROOM).fits(self.goal.limit)
     }
 }
 
 impl RegionDraft {
     fn unchanged(world: &World, region: Entity) -> Self {
         let view = RegionView::of(world, region);
-        Self { order: None, cost: Cost::of(view.dag, view.order), peak: region_peak(world, region) }
+        Self { order: None, cost: Cost::of(view.dag, view.order), peak: region_peak(world, region), limit: 0 }
     }
 
-    fn new(world: &World, region: Entity, goal: &Goal) -> Self {
-        let (view, mut best) = (RegionView::of(world, region), Self::unchanged(world, region));
-        if view.dag.len() < 2 {
-            return best;
+    fn new(world: &World, region: Entity, limit: Pressure, waves: u32) -> Self {
+        let (view, unchanged) = (RegionView::of(world, region), Self::unchanged(world, region));
+        let uses_matrix = view.dag.nodes().any(|node| view.dag.timing(node).matrix > 0);
+        if unchanged.cost.stalled == 0.0 && !uses_matrix || !view.dag.has_choices() {
+            return unchanged;
         }
         let PassingThrough(through) = *world.component(region);
-        let limit = goal.limit - through;
-        // The order that the region came in is often the better guide, where there is room for it.
-        let original = (!view.order.is_sorted() && knob("orig", 1.0) > 0.0)
-            .then(|| (0..view.order.len()).map(NodeId::new).collect::<Vec<_>>());
-        let original = original.filter(|order| view.values.peak(order).fits(limit));
-        for guide in original.as_deref().into_iter().chain([view.order]) {
-            let order = list_schedule(RegionView { order: guide, ..view }, limit);
+        let mut best = unchanged;
+        for &pace in &PACES[knob("pace0", 0.0) as usize * usize::from(uses_matrix)..if uses_matrix {
+            knob("paces", 2.0) as usize
+        } else {
+            1
+        }] {
+            let order = list_schedule(view, limit - through, pace);
             let cost = Cost::of(view.dag, &order);
-            if cost.with_waves(goal.waves) < best.cost.with_waves(goal.waves) {
-                best = Self { peak: view.values.peak(&order) + through, order: Some(order), cost };
+            if cost.with_waves(waves) < best.cost.with_waves(waves) {
+                best = Self {
+                    peak: view.values.peak(&order) + through,
+                    order: Some(order),
+                    cost,
+                    limit: limit[File::Vgpr],
+                };
             }
         }
         best
     }
 }
 
-/// Gives up waves for as long as the registers that they free hide more latency than the waves would.
+/// Makes the [`Draft`], giving up waves for as long as the registers that they free hide more latency.
 pub fn choose_occupancy(world: &mut World) {
-    let mut best = Draft::new(world, *world.resource::<Goal>());
-    let peak = function_peak(world);
+    catch_up(world);
+    let (ladder, mut best) = (Ladder::of(world), Draft::new(world, *world.resource::<Goal>()));
     // What a called function takes, it takes from callers that it cannot see.
-    let is_entry = world.resource::<KernelAttributes>().is_entry;
-    while is_entry
-        && let Some(lower) = best.goal.previous(world, peak).filter(|lower| best.could_lose_to(lower.waves))
+    while world.resource::<KernelAttributes>().is_entry
+        && let Some(lower) = ladder.below(&best.goal).filter(|lower| best.could_lose_to(lower))
+        && let Some(draft) =
+            Some(Draft::new(world, lower)).filter(|draft| draft.beats(&best, knob("beta", 0.6)))
     {
-        // Where the limit held nothing back, more room changes nothing.
-        let drafted = best.regions.iter().fold(Pressure::ZERO, |peak, region| peak.max(region.peak));
-        if (drafted + Pressure::new(16, 12, 0)).fits(best.goal.limit) {
-            break;
-        }
-        let draft = Draft::new(world, lower);
-        if draft.score() >= best.score() {
-            break;
-        }
         best = draft;
     }
     world.insert_resource(best);
 }
 
-/// Gives each region the order of the chosen [`Draft`], which is made now if there is none.
+/// Gives each region the order of the chosen [`Draft`].
 pub fn hide_latency(world: &mut World) {
-    let draft =
-        world.remove_resource::<Draft>().unwrap_or_else(|| Draft::new(world, *world.resource::<Goal>()));
+    let draft = take_draft(world);
     for (region, draft) in world.resource::<RegionMap>().entities().to_vec().into_iter().zip(draft.regions) {
         if let Some(order) = draft.order {
             set_order(world, region, order);
         }
     }
     world.insert_resource(draft.goal);
+}
+
+/// The chosen draft; or a new one, if none was chosen or the code has changed since.
+pub(crate) fn take_draft(world: &mut World) -> Draft {
+    catch_up(world);
+    let chosen = world.get_resource_ref::<Draft>().map(|draft| draft.last_changed());
+    let mut bodies = world.query::<Ref<Body>>();
+    let is_fresh = chosen.is_some_and(|chosen| !bodies.iter(world).any(|body| body.is_changed_after(chosen)));
+    let draft = world.remove_resource::<Draft>().filter(|_| is_fresh);
+    draft.unwrap_or_else(|| Draft::new(world, *world.resource::<Goal>()))
 }

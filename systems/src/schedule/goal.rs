@@ -5,138 +5,139 @@ use wavelift_components::target::{Limits, Occupancy, RegisterCounts};
 use wavelift_components::{ReadFunction, RegionId};
 
 use super::ScheduleOptions;
-use super::forecast::forecast;
+use super::forecast::{Forecast, PLACES};
 use crate::pressure::{File, Pressure, PressureTarget, function_peak};
 use crate::region::{NodeId, Order, RegionMap};
-use crate::tune::knob;
+
+/// The first guess at what the allocator wastes: one VGPR in this many. A forecast corrects it.
+const VGPRS_PER_WASTED: i32 = 50;
+/// The same where values spill. Splitting live ranges needs room, and no forecast holds.
+const VGPRS_PER_WASTED_WHEN_SPILLING: i32 = 12;
+/// What is kept free for the alignment of scalar tuples.
+const WASTED_SGPRS: i32 = 6;
+/// With no more AGPRs free than this, they are no help to the VGPRs.
+const FEWEST_USEFUL_AGPRS: i32 = 8;
 
 /// What the scheduler works towards.
 #[derive(Resource, Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Goal {
     /// The waves that should run.
     pub waves: u32,
-    /// The VGPRs that llc's allocator may then use.
-    pub vgprs: i32,
-    /// The pressure to stay within. It is below what may be used, by as much as the allocator is expected to waste.
+    /// The registers that llc's allocator may then use.
+    pub allowed: Pressure,
+    /// The pressure to stay within, which leaves room for what the allocator is expected to waste.
     pub limit: Pressure,
-    /// Whether the goal is out of reach, so that llc will spill or split, and less pressure is simply better.
+    /// Whether the goal is out of reach, so that llc will spill, and less pressure is simply better.
     pub is_exceeded: bool,
-    /// Whether `vgprs` counts AGPRs too, into which llc moves what does not fit the VGPRs.
+    /// Whether free AGPRs count as VGPRs. llc moves values there that do not fit, at the price of copies.
     pub overflows_into_agprs: bool,
 }
 
-impl Goal {
-    /// The goal of `waves` waves for a function with this peak pressure.
-    pub fn for_waves(world: &World, waves: u32, peak: Pressure) -> Self {
+/// The goals that a function can have, from the easiest up. Each allows fewer registers than the last.
+#[derive(Clone, Debug)]
+pub struct Ladder(Vec<Goal>);
+
+impl Ladder {
+    /// The goals of the function as it stands. Its AGPRs, and its scalars that spill, take from the VGPRs.
+    pub fn of(world: &World) -> Self {
         let (limits, options) = (world.resource::<Limits>(), world.resource::<ScheduleOptions>());
-        let target = PressureTarget::occupancy(limits, waves);
-        let mut limit = target.limits(peak);
-        let combined = target.combining_vector_files().limits(peak)[File::Vgpr];
-        // With AGPRs unused, a unified file gives the VGPRs alone a higher occupancy.
-        let is_distinct = waves >= highest_waves(world)
-            || PressureTarget::occupancy(limits, waves + 1).limits(peak) != limit;
-        let overflows_into_agprs = waves == lowest_waves(world)
-            && combined > limit[File::Vgpr] + 8
-            && (peak[File::Vgpr] > limit[File::Vgpr] || !is_distinct);
-        if overflows_into_agprs {
-            limit[File::Vgpr] = combined;
+        let peak = function_peak(world);
+        let spilled_sgprs = (peak[File::Sgpr] + WASTED_SGPRS - limits.spill_limit().sgpr as i32).max(0);
+        let lanes_taken = spilled_sgprs.unsigned_abs().div_ceil(world.target().wave_size()).min(4) as i32;
+        let goal = |waves, target: PressureTarget, overflows_into_agprs| {
+            let allowed = target.limits(peak)
+                - Pressure::of(File::Vgpr, lanes_taken.saturating_add(options.extra_margin.clamp(-256, 256)));
+            let limit = allowed - Pressure::new(WASTED_SGPRS, allowed[File::Vgpr] / VGPRS_PER_WASTED, 0);
+            Goal { waves, allowed, limit, is_exceeded: false, overflows_into_agprs }
+        };
+        let all = RegisterCounts { sgpr: u32::MAX, vgpr: u32::MAX, agpr: u32::MAX };
+        let lowest = occupancy_after_spilling(limits, all).waves;
+        let highest = options.max_waves.unwrap_or(u32::MAX).min(limits.max_waves()).max(lowest);
+        let mut goals: Vec<Goal> = (lowest..=highest)
+            .map(|waves| goal(waves, PressureTarget::occupancy(limits, waves), false))
+            .collect();
+        // Granules make some steps more than one wave.
+        goals.dedup_by(|higher, lower| (higher.allowed == lower.allowed).then(|| *lower = *higher).is_some());
+        let overflowing = goal(lowest, PressureTarget::no_spills(limits).combining_vector_files(), true);
+        if overflowing.allowed[File::Vgpr] > goals[0].allowed[File::Vgpr] + FEWEST_USEFUL_AGPRS {
+            goals.insert(0, overflowing);
         }
-        // Scalars that spill take lanes of a VGPR.
-        let for_scalars = (peak[File::Sgpr] - limits.spill_limit().sgpr as i32 + 8)
-            .max(0)
-            .unsigned_abs()
-            .div_ceil(world.target().wave_size());
-        let vgprs =
-            limit[File::Vgpr] - knob("m0", 0.0) as i32 - options.extra_margin - for_scalars.min(4) as i32;
-        limit[File::Vgpr] = vgprs - (knob("m1", 0.02) * vgprs as f32) as i32;
-        limit[File::Sgpr] -= knob("ms", 6.0) as i32;
-        Self { waves, vgprs, limit, is_exceeded: false, overflows_into_agprs }
+        Self(goals)
     }
 
     /// The goal of as many waves as can run.
-    pub fn highest(world: &World, peak: Pressure) -> Self {
-        Self::for_waves(world, highest_waves(world), peak)
+    pub fn highest(&self) -> Goal {
+        self.0[self.0.len() - 1]
     }
 
-    /// The highest goal whose limit `peak` is within; the lowest that there is, if there is none.
-    pub fn reached_by(world: &World, peak: Pressure) -> Self {
-        let lowest = Self::for_waves(world, lowest_waves(world), peak);
-        let mut goals =
-            (lowest.waves..=highest_waves(world)).rev().map(|waves| Self::for_waves(world, waves, peak));
-        goals.find(|goal| goal.admits(peak, &lowest)).unwrap_or(lowest)
+    /// The highest goal that allows `peak`; the lowest that there is, if none does.
+    pub fn reached_by(&self, mut peak: Pressure) -> Goal {
+        // Scalars that spill even at the lowest goal rule out no other that allows as many.
+        peak[File::Sgpr] = peak[File::Sgpr].min(self.0[0].limit[File::Sgpr]) + WASTED_SGPRS;
+        *self.0.iter().rfind(|goal| peak.fits(goal.allowed)).unwrap_or(&self.0[0])
     }
 
-    /// Scalars that spill even at the lowest goal hold no other down that allows as many.
-    fn admits(&self, mut peak: Pressure, lowest: &Self) -> bool {
-        peak[File::Sgpr] = peak[File::Sgpr].min(lowest.limit[File::Sgpr]);
-        peak.fits(self.limit)
+    /// The step above `goal`.
+    pub fn above(&self, goal: &Goal) -> Option<Goal> {
+        self.0.iter().copied().find(|other| other.height() > goal.height())
     }
 
-    /// The next step up in occupancy, if there is one. Granules make some steps more than one wave.
-    pub fn next(&self, world: &World, peak: Pressure) -> Option<Self> {
-        let mut higher =
-            (self.waves + 1..=highest_waves(world)).map(|waves| Self::for_waves(world, waves, peak));
-        let first = higher.next()?;
-        Some(higher.take_while(|goal| goal.limit == first.limit).last().unwrap_or(first))
+    /// The step below `goal`.
+    pub fn below(&self, goal: &Goal) -> Option<Goal> {
+        self.0.iter().copied().rfind(|other| other.height() < goal.height())
     }
+}
 
-    /// The next step down, if there is one.
-    pub fn previous(&self, world: &World, peak: Pressure) -> Option<Self> {
-        let own = Self::for_waves(world, self.waves, peak);
-        let mut lower =
-            (lowest_waves(world)..self.waves).rev().map(|waves| Self::for_waves(world, waves, peak));
-        lower.find(|goal| goal.limit != own.limit)
+impl Goal {
+    fn height(&self) -> (u32, bool) {
+        (self.waves, !self.overflows_into_agprs)
     }
 
     /// The same goal, given up as out of reach.
-    pub(crate) fn with_spills(mut self) -> Self {
-        self.limit[File::Vgpr] = self.vgprs - (knob("mspill", 0.08) * self.vgprs as f32) as i32;
+    pub(crate) fn exceeded(mut self) -> Self {
+        self.limit[File::Vgpr] =
+            self.allowed[File::Vgpr] - self.allowed[File::Vgpr] / VGPRS_PER_WASTED_WHEN_SPILLING;
         Self { is_exceeded: true, ..self }
     }
 
-    /// Whether llc's allocator will fit the function as it stands. If not, the limit is lowered by the overshoot.
-    pub fn is_met(&mut self, world: &World) -> bool {
-        let map = world.resource::<RegionMap>();
-        self.is_met_by(world, function_peak(world), |region| &world.component::<Order>(map.entity(region)).0)
+    /// The same goal, to be tried for again.
+    pub(crate) fn renewed(mut self) -> Self {
+        if self.is_exceeded {
+            self.limit[File::Vgpr] = self.allowed[File::Vgpr] - self.allowed[File::Vgpr] / VGPRS_PER_WASTED;
+        }
+        Self { is_exceeded: false, ..self }
     }
 
-    /// As [`Self::is_met`], for other orders, which have the given peak.
-    pub(super) fn is_met_by<'w>(
-        &mut self,
-        world: &'w World,
-        peak: Pressure,
-        order_of: impl Fn(RegionId) -> &'w [NodeId],
-    ) -> bool {
-        let peak = peak[File::Vgpr];
-        if peak > self.vgprs {
+    /// Whether llc's allocator will fit the function's vector registers as they stand. If only its waste
+    /// is in the way, the limit is lowered to make up for that.
+    pub fn is_met(&mut self, world: &World) -> bool {
+        let (map, peak) = (world.resource::<RegionMap>(), function_peak(world));
+        if [File::Vgpr, File::Agpr].into_iter().any(|file| peak[file] > self.allowed[file]) {
             return false;
         }
-        // No allocation that was seen wastes this much.
-        if peak + peak / 2 + 4 <= self.vgprs {
-            return true;
-        }
-        let overshoot = forecast(world, order_of) as i32 - self.vgprs;
+        let order_of = |region| &world.component::<Order>(map.entity(region)).0[..];
+        let overshoot = self.forecast(world, peak[File::Vgpr], order_of).vgprs - self.allowed[File::Vgpr];
         if overshoot > 0 {
-            self.limit[File::Vgpr] = self.limit[File::Vgpr].min(peak - overshoot.max(2));
+            self.limit[File::Vgpr] = self.limit[File::Vgpr].min(peak[File::Vgpr] - overshoot.max(2));
         }
         overshoot <= 0
     }
-}
 
-fn highest_waves(world: &World) -> u32 {
-    let most = world.resource::<Limits>().max_waves();
-    world
-        .resource::<ScheduleOptions>()
-        .max_waves
-        .map_or(most, |wanted| wanted.min(most))
-        .max(lowest_waves(world))
-}
-
-/// The waves that run when llc uses every register that it may.
-fn lowest_waves(world: &World) -> u32 {
-    let limits = world.resource::<Limits>();
-    let all = RegisterCounts { sgpr: u32::MAX, vgpr: u32::MAX, agpr: u32::MAX };
-    occupancy_after_spilling(limits, all).waves
+    /// What the allocator will do with these orders, whose highest VGPR pressure is `peak`.
+    pub(super) fn forecast<'w>(
+        &self,
+        world: &'w World,
+        peak: i32,
+        order_of: impl Fn(RegionId) -> &'w [NodeId],
+    ) -> Forecast {
+        let allowed = self.allowed[File::Vgpr];
+        // It never comes near wasting a third, and once it uses AGPRs too, it does more than a first fit.
+        if peak + peak / 2 + 4 <= allowed || allowed > PLACES as i32 {
+            Forecast { vgprs: peak.min(allowed), overflows: Vec::new() }
+        } else {
+            Forecast::of(world, peak, allowed, order_of)
+        }
+    }
 }
 
 /// The occupancy for this pressure, of which llc spills what it may not hold.

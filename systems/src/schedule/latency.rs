@@ -12,16 +12,26 @@ use super::RegionView;
 use super::headroom::Headroom;
 use crate::pressure::{File, Pressure};
 use crate::region::NodeId;
-use crate::tune::knob;
 
 /// How far ahead of the guide a node may be issued.
 const WINDOW: usize = 2048;
+/// Registers that only urgent nodes may take ahead of the guide.
+const RESERVE: Pressure = Pressure::new(8, 10, 0);
 /// For a value with more readers than this, moving the last one is not credited as shortening its life.
 const MAX_READERS_TO_SCAN: usize = 16;
 
+/// When instructions for the matrix unit are due.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Pace {
+    /// At their time in the guide.
+    Guide,
+    /// As soon as the unit can take them, so that other work is left to fill the time in between.
+    MatrixUnit,
+}
+
 /// An order for the region that stalls little, and nowhere raises pressure above `limit`.
-pub(super) fn list_schedule(view: RegionView, limit: Pressure) -> Vec<NodeId> {
-    ListScheduler::new(view, limit).run()
+pub(super) fn list_schedule(view: RegionView, limit: Pressure, pace: Pace) -> Vec<NodeId> {
+    ListScheduler::new(view, limit, pace).run()
 }
 
 #[derive(Clone, Copy, Default)]
@@ -34,7 +44,7 @@ struct NodeState {
     waiting: u32,
     /// The slot in which its inputs will have arrived.
     ready_at: u32,
-    /// Whether it is, or leads to, an access to memory that should start early.
+    /// Whether it is, or leads to, an access to memory or the matrix unit, which should start early.
     is_urgent: bool,
 }
 
@@ -46,8 +56,6 @@ struct ListScheduler<'a> {
     view: RegionView<'a>,
     nodes: Vec<NodeState>,
     headroom: [Headroom; 3],
-    /// Registers that are kept for urgent nodes.
-    reserve: Pressure,
     /// For each value, the reads that it still awaits, and the guide position at which it is counted to die.
     lives: Vec<(u32, u32)>,
     /// The first guide position whose node is not issued.
@@ -63,7 +71,7 @@ struct ListScheduler<'a> {
 }
 
 impl<'a> ListScheduler<'a> {
-    fn new(view: RegionView<'a>, limit: Pressure) -> Self {
+    fn new(view: RegionView<'a>, limit: Pressure, pace: Pace) -> Self {
         let RegionView { dag, values, order } = view;
         let mut profile = Vec::with_capacity(order.len());
         values.walk(order, |pressure| profile.push(limit - pressure));
@@ -71,14 +79,13 @@ impl<'a> ListScheduler<'a> {
         for (&node, position) in order.iter().zip(0..) {
             values.read_by(node).iter().for_each(|value| lives[value.index()].1 = position);
         }
-        let nodes = rank_by_deadline(view);
+        let nodes = rank_by_deadline(view, pace);
         let roots = dag.nodes().filter(|node| nodes[node.index()].waiting == 0);
         Self {
             view,
             in_flight: roots.map(|node| Reverse((0, node))).collect(),
             nodes,
             headroom: File::ALL.map(|file| Headroom::new(profile.iter().map(|free| free[file]))),
-            reserve: Pressure::new(knob("rs", 8.0) as i32, knob("rv", 4.0) as i32, 0),
             lives,
             front: 0,
             now: 0,
@@ -101,10 +108,7 @@ impl<'a> ListScheduler<'a> {
 
     fn can_issue_now(&self, node: NodeId) -> bool {
         let state = self.nodes[node.index()];
-        knob("cluster", 1.0) > 0.0
-            && state.waiting == 0
-            && state.ready_at <= self.now
-            && self.obstacle(node).is_none()
+        state.waiting == 0 && state.ready_at <= self.now && self.obstacle(node).is_none()
     }
 
     /// The most pressing node that has room, after waiting if need be. The front always has room.
@@ -166,7 +170,7 @@ impl<'a> ListScheduler<'a> {
         for &value in values.read_by(node).iter().filter(|value| self.lives[value.index()].0 == 1) {
             added -= values[value].size();
         }
-        let reserve = if is_urgent { Pressure::ZERO } else { self.reserve };
+        let reserve = if is_urgent { Pressure::ZERO } else { RESERVE };
         let files = File::ALL.into_iter().filter(|&file| added[file] > 0);
         files
             .filter_map(|file| {
@@ -237,18 +241,21 @@ impl<'a> ListScheduler<'a> {
 }
 
 /// Each node's state at the start.
-fn rank_by_deadline(view: RegionView) -> Vec<NodeState> {
+fn rank_by_deadline(view: RegionView, pace: Pace) -> Vec<NodeState> {
     let (dag, guide) = (view.dag, &view.order[..view.dag.len()]);
     let mut nodes = vec![NodeState::default(); dag.len()];
     let mut deadlines = vec![0i64; dag.len()];
     let (mut now, mut matrix_free) = (0, 0);
     for (&node, position) in guide.iter().zip(0..) {
         let timing = dag.timing(node);
-        if timing.matrix > 0 {
+        deadlines[node.index()] = if timing.matrix > 0 {
             now = now.max(matrix_free);
-            matrix_free = now + i64::from(timing.matrix);
-        }
-        deadlines[node.index()] = now;
+            let start = if pace == Pace::Guide { now } else { matrix_free };
+            matrix_free = start + i64::from(timing.matrix);
+            start
+        } else {
+            now
+        };
         now += i64::from(timing.issue);
         nodes[node.index()] =
             NodeState { position, waiting: dag.predecessors(node).len() as u32, ..NodeState::default() };
@@ -264,7 +271,8 @@ fn rank_by_deadline(view: RegionView) -> Vec<NodeState> {
             }
         }
         deadlines[node.index()] = deadline;
-        nodes[node.index()].is_urgent = is_urgent || dag.timing(node).is_long();
+        nodes[node.index()].is_urgent =
+            is_urgent || dag.timing(node).is_long() || dag.timing(node).matrix > 0;
     }
     let mut by_deadline = guide.to_vec();
     by_deadline.sort_by_key(|node| deadlines[node.index()]);

@@ -5,169 +5,130 @@ use std::cmp::Reverse;
 use bevy_ecs::prelude::*;
 use wavelift_components::ReadFunction;
 
-use super::greedy::{Choice, Descent, Greedy, Scarcity, depth_first};
-use super::{Goal, RegionView};
-use crate::checkpoint::Checkpoint;
+use super::search::{EXCESS_WEIGHTS, QUICK_RECIPES, RECIPE_COUNT, Search};
+use super::{Effort, Goal, Ladder, RegionView, ScheduleOptions};
+use crate::analysis::catch_up;
+use crate::checkpoint::{Checkpoint, replace};
+use crate::dag::Dag;
 use crate::liveness::PassingThrough;
 use crate::pressure::{File, Peak, Pressure, function_peak, region_peak};
-use crate::region::{NodeId, RegionMap, set_order};
-use crate::tune::knob;
+use crate::region::{RegionMap, set_order};
 
-/// One pass over a region, which the order of the pass before guides.
-#[derive(Clone, Copy, Debug)]
-enum Pass {
-    Down(Choice),
-    Up(Choice),
-    DepthFirst(Descent),
-}
+/// How often pressure is lowered further to make up for what the allocator wastes.
+const MAX_TIGHTENINGS: usize = 3;
+/// An order this close to a tightened limit may fit all the same.
+const NEAR_MISS: i32 = 2;
 
-use Choice::{Cheapest, CheapestRecent, Guided};
-use Pass::{DepthFirst, Down, Up};
-
-/// Each recipe starts from the region's present order. Those that disturb it least come first.
-const RECIPES: [&[Pass]; 7] = [
-    &[Up(Guided), Down(Guided), Up(Guided)],
-    &[DepthFirst(Descent::Guided), Down(Guided), Up(Guided)],
-    &[DepthFirst(Descent::Neediest), Down(Guided), Up(Guided)],
-    &[Up(Cheapest), Down(Guided), Up(Guided)],
-    &[Up(CheapestRecent), Down(Guided), Up(Guided)],
-    &[Down(Cheapest), Up(Guided), Down(Guided)],
-    &[Down(CheapestRecent), Up(Guided), Down(Guided)],
-];
-
-/// What an excess register costs in each file. A scalar spills to a lane of a vector register, which is cheap.
-const EXCESS_WEIGHTS: Pressure = Pressure::new(1, 4, 4);
+/// How many recipes have been tried on a region without reaching the limit. That still holds after values
+/// are recomputed there, since the order around them stays; only the first recipe is then worth repeating.
+#[derive(Component, Clone, Copy, Debug, Default)]
+pub(crate) struct RecipesTried(usize);
 
 /// Finds the occupancy that order alone can reach, and sets the [`Goal`].
 pub fn lower_pressure(world: &mut World) {
-    let input_peak = function_peak(world);
-    let mut goal = Goal::highest(world, input_peak);
-    let mut reached = Pressure::of(File::Agpr, input_peak[File::Agpr]);
+    catch_up(world);
+    let ladder = Ladder::of(world);
+    let (mut goal, mut reached) = (ladder.highest(), Pressure::ZERO);
     // The worst regions go first: once one falls short, the others need not get as low.
     for region in regions_above(world, goal.limit) {
         lower_region(world, region, goal.limit);
         reached = reached.max(region_peak(world, region));
-        goal = Goal::reached_by(world, reached);
+        goal = ladder.reached_by(reached);
     }
-    let goal = confirm(world, Goal::reached_by(world, function_peak(world)));
+    let goal = highest_goal_met(world);
     world.insert_resource(goal);
 }
 
-/// The highest goal, from this one down, that llc's allocator will really meet.
-fn confirm(world: &mut World, mut goal: Goal) -> Goal {
+/// The highest goal that llc's allocator will really meet; else the lowest, as exceeded.
+fn highest_goal_met(world: &mut World) -> Goal {
+    let ladder = Ladder::of(world);
+    let mut goal = ladder.reached_by(function_peak(world));
     loop {
-        // Holes in the register file can be made up for by lower pressure. If that fails, it was for nothing.
         let checkpoint = Checkpoint::begin(world);
-        let mut tightened = goal;
-        for _ in 0..knob("tighten", 3.0) as usize {
-            if tightened.is_met(world) {
-                checkpoint.commit(world);
-                return tightened;
-            }
-            lower_regions_to(world, tightened.limit);
-            if function_peak(world)[File::Vgpr] > tightened.limit[File::Vgpr] + 2 {
-                break;
-            }
-        }
-        match goal.previous(world, function_peak(world)) {
-            Some(lower) => {
+        let is_met = tighten(world, &mut goal);
+        match ladder.below(&goal) {
+            Some(lower) if !is_met => {
                 checkpoint.roll_back(world);
                 goal = lower;
             }
-            None => {
+            _ => {
                 checkpoint.commit(world);
-                return tightened.with_spills();
+                return if is_met { goal } else { goal.exceeded() };
             }
         }
     }
 }
 
-/// Gives a leaner order to each region whose pressure is above `limit`.
-pub fn lower_regions_to(world: &mut World, limit: Pressure) {
-    for region in regions_above(world, limit) {
-        lower_region(world, region, limit);
+/// Lowers pressure to make up for holes in the register file, and returns whether the goal is then met.
+fn tighten(world: &mut World, goal: &mut Goal) -> bool {
+    for _ in 0..MAX_TIGHTENINGS {
+        if goal.is_met(world) {
+            return true;
+        }
+        if !lower_regions_to(world, goal.limit)
+            || function_peak(world)[File::Vgpr] > goal.limit[File::Vgpr] + NEAR_MISS
+        {
+            break;
+        }
     }
+    false
+}
+
+/// Gives a leaner order to each region whose pressure is above `limit`, and returns whether any got one.
+pub fn lower_regions_to(world: &mut World, limit: Pressure) -> bool {
+    regions_above(world, limit).into_iter().filter(|&region| lower_region(world, region, limit)).count() > 0
+}
+
+fn excess(world: &World, region: Entity, limit: Pressure) -> i32 {
+    region_peak(world, region).above(limit).weighed(EXCESS_WEIGHTS)
 }
 
 /// By how much the regions' peaks exceed `limit`, all together.
 pub(crate) fn total_excess(world: &World, limit: Pressure) -> i64 {
-    let regions = world.resource::<RegionMap>().entities().iter();
-    regions.map(|&region| i64::from(region_peak(world, region).above(limit).weighed(EXCESS_WEIGHTS))).sum()
+    world
+        .resource::<RegionMap>()
+        .entities()
+        .iter()
+        .map(|&region| i64::from(excess(world, region, limit)))
+        .sum()
 }
 
 /// The regions whose pressure is above `limit`, the worst first.
 fn regions_above(world: &World, limit: Pressure) -> Vec<Entity> {
-    let excess = |region| region_peak(world, region).above(limit).weighed(EXCESS_WEIGHTS);
-    let regions = world.resource::<RegionMap>().entities().iter().map(|&region| (excess(region), region));
+    let regions =
+        world.resource::<RegionMap>().entities().iter().map(|&region| (excess(world, region, limit), region));
     let mut regions: Vec<_> = regions.filter(|&(excess, _)| excess > 0).collect();
     regions.sort_by_key(|&(excess, _)| Reverse(excess));
     regions.into_iter().map(|(_, region)| region).collect()
 }
 
-fn lower_region(world: &mut World, region: Entity, limit: Pressure) {
+/// Returns whether the region got a new order.
+fn lower_region(world: &mut World, region: Entity, limit: Pressure) -> bool {
     let view = RegionView::of(world, region);
     let (Peak(peak), PassingThrough(through)) = (*world.component(region), *world.component(region));
-    if view.dag.len() > 1
-        && !(peak + through).fits(limit)
-        && let Some(order) = leaner_order(view, peak, limit - through)
-    {
-        set_order(world, region, order);
+    let limit = limit - through;
+    // No order gets below what is live at the region's ends.
+    if peak.fits(limit.max(view.values.at_entry()).max(view.values.at_exit())) || !view.dag.has_choices() {
+        return false;
     }
-}
+    let effort = world.resource::<ScheduleOptions>().effort;
+    let entity = world.entity(region);
+    let (tried, dag) =
+        entity.get_ref::<RecipesTried>().zip(entity.get_ref::<Dag>()).expect("the region is analysed");
+    let has_changed = dag.is_changed_after(tried.last_changed());
+    let wanted = if effort == Effort::High { RECIPE_COUNT } else { QUICK_RECIPES };
+    if tried.0 >= wanted && !has_changed {
+        return false;
+    }
 
-/// How far an order is from a limit: by its peak, then by how long it stays above.
-fn shortfall(view: RegionView, order: &[NodeId], limit: Pressure) -> (i32, i64) {
-    let (mut peak, mut area) = (Pressure::ZERO, 0);
-    view.values.walk(order, |pressure| {
-        peak = peak.max(pressure);
-        area += i64::from(pressure.above(limit).weighed(EXCESS_WEIGHTS));
-    });
-    (peak.above(limit).weighed(EXCESS_WEIGHTS), area)
-}
-
-fn leaner_order(view: RegionView, peak: Pressure, limit: Pressure) -> Option<Vec<NodeId>> {
-    let scarcity = scarcity(peak, limit);
-    let mut best = (shortfall(view, view.order, limit), None);
-    let mask = knob("recipes", 127.0) as u32;
-    let mut log =
-        format!("LEAN {} {:?} {:?} {}", view.dag.len(), peak[File::Vgpr], limit[File::Vgpr], best.0.0);
-    for (index, recipe) in RECIPES.iter().enumerate() {
-        if mask >> index & 1 == 0 {
-            continue;
-        }
-        let mut order = view.order.to_vec();
-        log += " |";
-        for &pass in *recipe {
-            order = run(pass, RegionView { order: &order, ..view }, scarcity);
-            let shortfall = shortfall(view, &order, limit);
-            log += &format!(" {}", shortfall.0);
-            if shortfall < best.0 {
-                best = (shortfall, Some(order.clone()));
-            }
-            if shortfall.0 == 0 && knob("log", 0.0) == 0.0 {
-                return best.1;
-            }
-        }
+    let mut search = Search::new(view, peak, limit);
+    let mut untried = (0..wanted).filter(|&recipe| recipe >= tried.0 || recipe == 0 && has_changed);
+    let spent = untried.find(|&recipe| search.follow(recipe)).unwrap_or(wanted);
+    if effort == Effort::High && spent == wanted {
+        search.improve_by_chance();
     }
-    if knob("log", 0.0) > 0.0 {
-        eprintln!("{log}");
-    }
-    best.1
-}
-
-fn run(pass: Pass, view: RegionView, scarcity: Scarcity) -> Vec<NodeId> {
-    match pass {
-        Down(choice) => Greedy::<true>::order(view, scarcity, choice),
-        Up(choice) => Greedy::<false>::order(view, scarcity, choice),
-        DepthFirst(descent) => depth_first(view, descent),
-    }
-}
-
-fn scarcity(peak: Pressure, limit: Pressure) -> Scarcity {
-    let mut scarcity = Scarcity { weights: Pressure::ZERO, comfortable: limit };
-    for file in File::ALL {
-        scarcity.weights[file] = EXCESS_WEIGHTS[file] * if peak[file] > limit[file] { 8 } else { 1 };
-        scarcity.comfortable[file] -= limit[file].abs() / 4;
-    }
-    scarcity
+    let (tried, order) = (RecipesTried(tried.0.max(spent)), search.into_order());
+    replace(world, region, tried);
+    world.increment_change_tick();
+    order.map(|order| set_order(world, region, order)).is_some()
 }

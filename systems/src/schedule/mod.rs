@@ -4,10 +4,14 @@
 //!
 //! 1. [`lower_pressure`] finds the occupancy that order alone can reach, by giving lean orders to the
 //!    regions that hold it down.
-//! 2. [`rematerialise`](crate::remat::rematerialise) goes further where recomputing values pays.
-//! 3. [`hide_latency`] spends the registers that are left on issuing slow instructions early.
+//! 2. [`remove_spills`](crate::remat::remove_spills) recomputes values if even the lowest is out of reach.
+//! 3. [`choose_occupancy`] drafts orders that spend the spare registers on issuing slow instructions
+//!    early, and gives up waves where the registers that they free are worth more.
+//! 4. [`gain_waves`](crate::remat::gain_waves) recomputes values where more waves pay for that.
+//! 5. [`hide_latency`] applies the chosen draft.
 //!
-//! A region takes a new order only if it is better by the stage's own measure.
+//! A region takes a new order only if it is better by the stage's own measure. A goal counts as met only
+//! if a forecast of llc's register allocation agrees, since that needs more than the peak pressure.
 
 mod cost;
 mod draft;
@@ -17,19 +21,21 @@ mod greedy;
 pub(crate) mod headroom;
 mod latency;
 mod lean;
+mod search;
 
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{Limits, Occupancy, RegisterCounts};
 use wavelift_components::{Diagnostics, Function, ReadFunction, Severity};
 
-pub use cost::{Cost, function_cost};
+pub use cost::Cost;
+pub(crate) use draft::take_draft;
 pub use draft::{Draft, choose_occupancy, hide_latency};
-pub use goal::Goal;
-pub(crate) use lean::total_excess;
+pub use goal::{Goal, Ladder};
+pub(crate) use lean::{RecipesTried, total_excess};
 pub use lean::{lower_pressure, lower_regions_to};
 
 use crate::dag::Dag;
-use crate::pressure::{Values, max_pressure};
+use crate::pressure::{Values, function_peak};
 use crate::region::{Digest, NodeId, Order, RegionMap, Traits};
 
 /// How hard the scheduler looks for lean orders.
@@ -38,7 +44,7 @@ pub enum Effort {
     /// A few greedy orders.
     #[default]
     Normal,
-    /// Also a bounded search, in the regions that decide occupancy or spills.
+    /// More of them, and a bounded local search, in the regions that decide occupancy or spills.
     High,
 }
 
@@ -85,9 +91,9 @@ pub struct Standing {
 }
 
 impl Standing {
-    /// The standing of a function whose liveness is fresh.
+    /// The standing of a function whose analyses are fresh.
     pub fn of(world: &World) -> Self {
-        let (limits, registers) = (world.resource::<Limits>(), max_pressure(world));
+        let (limits, registers) = (world.resource::<Limits>(), function_peak(world).into());
         Self { registers, occupancy: goal::occupancy_after_spilling(limits, registers) }
     }
 }
@@ -122,13 +128,14 @@ pub fn begin_scheduling(world: &mut World) {
 
 /// Records the result, and the occupancy that llc's later passes should keep.
 pub fn finish_scheduling(world: &mut World) {
+    crate::analysis::catch_up(world);
     let after = Standing::of(world);
     let waves = world.resource::<Limits>().scheduler_occupancy(after.registers);
     world.resource_mut::<ScheduleSummary>().after = after;
     world.resource_mut::<Function>().occupancy = Some(waves.max(1));
     if crate::tune::knob("stat", 0.0) > 0.0 {
         let goal = world.resource::<Goal>();
-        let cost = function_cost(world);
+        let cost = Cost::default();
         let (r, b) = (after.registers, world.resource::<ScheduleSummary>().before.registers);
         // hull: whole tuples; wide: registers in tuples at the hull's peak
         let (mut hull, mut widest) = (0, 0);
@@ -153,9 +160,10 @@ pub fn finish_scheduling(world: &mut World) {
                 by_width = w;
             }
         }
-        let fc = forecast::forecast(world, |id| {
+        let fc = forecast::Forecast::of(world, 999, 0, |id| {
             &world.component::<Order>(world.resource::<RegionMap>().entity(id)).0
-        });
+        })
+        .vgprs;
         let text = format!(
             "STAT {} {} {} {} {} {} {} {} h{hull},f{fc} {} r{} {}END",
             r.sgpr,
@@ -167,7 +175,21 @@ pub fn finish_scheduling(world: &mut World) {
             cost.busy,
             cost.stalled,
             by_width.map(|w| w.to_string()).join("/"),
-            world.resource::<crate::remat::RematLog>().copies_kept(),
+            world
+                .resource::<crate::remat::RematLog>()
+                .0
+                .iter()
+                .map(|a| format!(
+                    "{:?}:{}>{}:{}:{:?}",
+                    a.objective,
+                    a.before.vgpr,
+                    a.after.vgpr,
+                    a.recomputed.len(),
+                    a.outcome
+                ))
+                .collect::<Vec<_>>()
+                .join(";")
+                .replace("Waves", ""),
             world.resource::<Function>().name.chars().rev().take(20).collect::<String>()
         );
         world.resource_mut::<Diagnostics>().report(Severity::Note, Default::default(), text);

@@ -1,0 +1,131 @@
+//! Foreseeing how many VGPRs llc's allocator will use.
+//!
+//! While it has registers to spare, that allocator never goes back on a choice: it takes virtual registers
+//! in a fixed order, widest first, and gives each the lowest place that is free for as long as it lives.
+//! Tuples whose lanes live for different times leave holes, so it may need far more than the peak pressure.
+//! Doing the same here is cheap, and mostly comes within two registers.
+
+mod lifetimes;
+mod timeline;
+
+use std::cmp::Reverse;
+use std::ops::RangeInclusive;
+
+use bevy_ecs::prelude::*;
+use wavelift_components::target::Bank;
+use wavelift_components::{LiveRange, ReadFunction, RegionId, VirtualReg};
+
+use crate::liveness::LiveRanges;
+use crate::region::{NodeId, RegionMap};
+use lifetimes::{Lifetimes, Stretch};
+pub(super) use timeline::PLACES;
+use timeline::{Places, Timeline};
+
+/// A register that lives for more instructions than this is treated like one that crosses blocks.
+const LONG_LIFE: u32 = 512;
+/// What counts as needed for a register that finds no place.
+const NO_PLACE: i32 = PLACES as i32 + 4;
+/// With more registers than this for each place, small differences in their order may cost one more place.
+const SAFE_REUSE: i32 = 2;
+const EVEN_PLACES: u64 = 0x5555_5555_5555_5555;
+
+/// What the allocator will do.
+#[derive(Debug, Default)]
+pub(super) struct Forecast {
+    /// The VGPRs that it will use.
+    pub vgprs: i32,
+    /// For each register that it will place at the end of the budget or beyond, the regions in which that lives.
+    pub overflows: Vec<RangeInclusive<RegionId>>,
+}
+
+impl Forecast {
+    /// The forecast for the function with the given order in each region, whose highest pressure is `peak`.
+    pub fn of<'w>(
+        world: &'w World,
+        peak: i32,
+        budget: i32,
+        order_of: impl Fn(RegionId) -> &'w [NodeId],
+    ) -> Self {
+        let mut lifetimes = Lifetimes::of(world, order_of);
+        let mut timeline = Timeline::new(lifetimes.length());
+        let aligns_tuples = world.target().has_unified_vgprs();
+        let (mut forecast, mut count) = (Self::default(), 0);
+        for (reg, width) in allocation_order(world, &mut lifetimes) {
+            let stretches = &lifetimes.stretches[reg.index()];
+            let allowed = if aligns_tuples && width > 1 { EVEN_PLACES } else { u64::MAX };
+            let needed = place(&mut timeline, stretches, allowed).unwrap_or(NO_PLACE);
+            (forecast.vgprs, count) = (forecast.vgprs.max(needed), count + 1);
+            if needed >= budget {
+                let (start, end) = span(stretches);
+                forecast.overflows.push(lifetimes.region_at(start)..=lifetimes.region_at(end - 1));
+            }
+        }
+        // The more is wasted, the less certain it is how much.
+        forecast.vgprs += i32::from(count > SAFE_REUSE * forecast.vgprs)
+            + ((forecast.vgprs - peak).max(0) as f32 * crate::tune::knob("doubt", 0.1)) as i32;
+        forecast
+    }
+}
+
+/// Takes the lowest allowed place for a register, and returns how many VGPRs that calls for.
+#[inline]
+fn place(timeline: &mut Timeline, stretches: &[Stretch], allowed: u64) -> Option<i32> {
+    let (mut blocked, mut all_dwords) = (Places::default(), 0);
+    for stretch in stretches {
+        blocked.add(&timeline.taken(stretch.positions()).blocking(stretch.dwords));
+        all_dwords |= stretch.dwords;
+    }
+    let first = blocked.first_free(allowed)?;
+    stretches
+        .iter()
+        .for_each(|stretch| timeline.take(stretch.positions(), &Places::of(stretch.dwords, first)));
+    Some((first + u32::BITS - all_dwords.leading_zeros()) as i32)
+}
+
+fn span(stretches: &[Stretch]) -> (u32, u32) {
+    stretches
+        .iter()
+        .fold((u32::MAX, 0), |(start, end), stretch| (start.min(stretch.start), end.max(stretch.end)))
+}
+
+/// The positions at which any lane is live.
+fn covered_length(stretches: &mut [Stretch]) -> u32 {
+    stretches.sort_unstable_by_key(|stretch| stretch.start);
+    let add = |(length, reached): (u32, u32), stretch: &Stretch| {
+        (length + stretch.end.saturating_sub(reached.max(stretch.start)), reached.max(stretch.end))
+    };
+    stretches.iter().fold((0, 0), add).0
+}
+
+/// The registers with their widths, in the order in which llc takes them: those that could also be AGPRs
+/// last; wide before narrow; those that cross blocks by their length, and then the others by their start.
+fn allocation_order(
+    world: &World,
+    lifetimes: &mut Lifetimes,
+) -> impl Iterator<Item = (VirtualReg, u32)> + use<> {
+    let (map, ranges) = (world.resource::<RegionMap>(), world.resource::<LiveRanges>());
+    let crosses_blocks = |reg| {
+        let segments =
+            ranges.entity(reg).map_or(&[][..], |range| &world.component::<LiveRange>(range).segments);
+        let enters_block = |region| map.first_of(map.block(region)) == region;
+        segments.iter().any(|segment| {
+            segment.lanes.entry.any()
+                && (enters_block(segment.first) || map.block(segment.first) != map.block(segment.last))
+        })
+    };
+    let mut queue = Vec::with_capacity(world.register_count());
+    for reg in (0..world.register_count() as u32).map(VirtualReg) {
+        let stretches = &mut lifetimes.stretches[reg.index()];
+        if stretches.is_empty() {
+            continue;
+        }
+        let (class, (start, end)) = (world.class_of(reg), span(stretches));
+        let is_global = end - start > LONG_LIFE || crosses_blocks(reg);
+        let width = class.bits().div_ceil(32);
+        let rank = u32::from(class.bank() == Bank::Vgpr) << 8 | width << 1 | u32::from(is_global);
+        let within_rank = if is_global { covered_length(stretches) } else { !start };
+        queue.push((Reverse(u64::from(rank) << 32 | u64::from(within_rank)), reg, width));
+    }
+    queue.sort_by_key(|&(priority, ..)| priority);
+    queue.into_iter().map(|(_, reg, width)| (reg, width))
+}

@@ -1,0 +1,146 @@
+//! Searching for an order of one region that stays within a limit.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::RegionView;
+use super::greedy::Choice::{Cheapest, CheapestRecent, Guided};
+use super::greedy::{Choice, Descent, Greedy, Scarcity, depth_first};
+use crate::pressure::{File, Pressure};
+use crate::region::NodeId;
+use Pass::{DepthFirst, Down, Up};
+
+/// What an excess register costs in each file. A scalar spills to a lane of a vector register, which is cheap.
+pub(super) const EXCESS_WEIGHTS: Pressure = Pressure::new(1, 4, 4);
+/// How much more a register counts in a file that is above its limit.
+const SHORTAGE_WEIGHT: i32 = 8;
+
+/// One pass over a region, which the order from the pass before guides.
+#[derive(Clone, Copy, Debug)]
+enum Pass {
+    Down(Choice),
+    Up(Choice),
+    DepthFirst(Descent),
+}
+
+/// Each recipe starts from the region's present order. They are listed by how much they add to those before.
+const RECIPES: [&[Pass]; 7] = [
+    &[Up(Guided), Down(Guided)],
+    &[Up(Cheapest), Down(Guided)],
+    &[Up(CheapestRecent), Down(Guided)],
+    &[Down(CheapestRecent), Up(Guided), Down(Guided)],
+    &[DepthFirst(Descent::Neediest), Down(Guided), Up(Guided)],
+    &[Down(Cheapest), Up(Guided), Down(Guided)],
+    &[DepthFirst(Descent::Guided), Down(Guided), Up(Guided)],
+];
+
+pub(super) const RECIPE_COUNT: usize = RECIPES.len();
+/// These few find nearly all that there is to find.
+pub(super) const QUICK_RECIPES: usize = 3;
+
+/// How many times the best order is shaken and settled again, and the most nodes for all of them together.
+const MAX_SHAKES: usize = 48;
+const MAX_SHAKEN_NODES: usize = 200_000;
+
+/// How far an order is from the limit: by its peak, then by how long it stays above.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Shortfall {
+    peak: i32,
+    area: i64,
+}
+
+pub(super) struct Search<'a> {
+    view: RegionView<'a>,
+    limit: Pressure,
+    scarcity: Scarcity,
+    /// `None` while the present order is the best.
+    best: Option<Vec<NodeId>>,
+    least: Option<Shortfall>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(view: RegionView<'a>, peak: Pressure, limit: Pressure) -> Self {
+        let mut scarcity = Scarcity { weights: EXCESS_WEIGHTS, comfortable: limit };
+        for file in File::ALL {
+            scarcity.weights[file] *= if peak[file] > limit[file] { SHORTAGE_WEIGHT } else { 1 };
+            scarcity.comfortable[file] -= limit[file].abs() / 4;
+        }
+        Self { view, limit, scarcity, best: None, least: None }
+    }
+
+    /// The best order found, unless that is the present one.
+    pub fn into_order(self) -> Option<Vec<NodeId>> {
+        self.best
+    }
+
+    /// Tries one recipe, and returns whether the limit is met.
+    pub fn follow(&mut self, recipe: usize) -> bool {
+        self.run(self.view.order.to_vec(), RECIPES[recipe])
+    }
+
+    /// Iterated local search: shakes the best order, by a little or a lot, and lets it settle again.
+    pub fn improve_by_chance(&mut self) {
+        for round in 0..MAX_SHAKES.min(MAX_SHAKEN_NODES / self.view.dag.len()) {
+            let guide = RegionView { order: self.best.as_deref().unwrap_or(self.view.order), ..self.view };
+            let shaken = shake(guide, round as u32, 4 << (round % 8));
+            let passes = [RECIPES[0], RECIPES[1], &[Down(Guided), Up(Guided)]][round % 3];
+            if self.run(shaken, passes) {
+                return;
+            }
+        }
+    }
+
+    fn run(&mut self, mut order: Vec<NodeId>, passes: &[Pass]) -> bool {
+        for &pass in passes {
+            let guided = RegionView { order: &order, ..self.view };
+            order = match pass {
+                Down(choice) => Greedy::<true>::order(guided, self.scarcity, choice),
+                Up(choice) => Greedy::<false>::order(guided, self.scarcity, choice),
+                DepthFirst(descent) => depth_first(guided, descent),
+            };
+            let shortfall = self.shortfall(&order);
+            if shortfall.peak == 0 {
+                self.best = Some(order);
+                return true;
+            }
+            let least = self.least.unwrap_or_else(|| self.shortfall(self.view.order));
+            self.least = Some(least.min(shortfall));
+            if shortfall < least {
+                self.best = Some(order.clone());
+            }
+        }
+        false
+    }
+
+    fn shortfall(&self, order: &[NodeId]) -> Shortfall {
+        let (mut peak, mut area) = (Pressure::ZERO, 0);
+        self.view.values.walk(order, |pressure| {
+            peak = peak.max(pressure);
+            area += i64::from(pressure.above(self.limit).weighed(EXCESS_WEIGHTS));
+        });
+        Shortfall { peak: peak.above(self.limit).weighed(EXCESS_WEIGHTS), area }
+    }
+}
+
+/// An order in which each node is put off by up to `reach` places, by a hash of it and `seed`.
+fn shake(view: RegionView, seed: u32, reach: u32) -> Vec<NodeId> {
+    let dag = view.dag;
+    let mut keys = vec![0; dag.len()];
+    for (node, position) in view.order[..dag.len()].iter().zip(0..) {
+        let hash = (u64::from(node.0) << 32 | u64::from(seed)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        keys[node.index()] =
+            position + ((hash ^ hash >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as u32 % reach;
+    }
+    let entry = |node: NodeId| Reverse((keys[node.index()], node));
+    let mut waiting: Vec<usize> = dag.nodes().map(|node| dag.predecessors(node).len()).collect();
+    let mut ready: BinaryHeap<_> = dag.nodes().filter(|node| waiting[node.index()] == 0).map(entry).collect();
+    let mut order = view.new_order();
+    while let Some(Reverse((_, node))) = ready.pop() {
+        order.push(node);
+        for edge in dag.successors(node) {
+            waiting[edge.node.index()] -= 1;
+            ready.extend((waiting[edge.node.index()] == 0).then(|| entry(edge.node)));
+        }
+    }
+    view.complete(order)
+}

@@ -1,0 +1,172 @@
+//! Checkpoints.
+
+use bevy_ecs::prelude::*;
+use proptest::prelude::*;
+use wavelift::components::target::{RegisterCounts, reg_class};
+use wavelift::components::{Annotations, Instruction, LiveRange, Operand, ReadFunction};
+use wavelift::mir::write_function;
+use wavelift::systems::analysis::refresh;
+use wavelift::systems::checkpoint::Checkpoint;
+use wavelift::systems::dag::Dag;
+use wavelift::systems::edit::EditFunction;
+use wavelift::systems::liveness::{PassingThrough, RegionLiveness};
+use wavelift::systems::pressure::{Peak, Pressure, Values, function_peak};
+use wavelift::systems::region::{Digest, Order, notice_edits, set_order};
+use wavelift::systems::remat::{Budget, Rematerialiser};
+use wavelift_tests::generate::{Recipe, recipes};
+use wavelift_tests::mir::kernel;
+
+use crate::properties::{profile, rewritten};
+use crate::{Dice, analysed, find, regions, seeded};
+
+type RegionState = (Digest, Order, RegionLiveness, PassingThrough, Values, Peak, Dag);
+
+/// All that a rollback must restore.
+#[derive(Debug, PartialEq)]
+struct State {
+    text: String,
+    regions: Vec<RegionState>,
+    live_ranges: Vec<LiveRange>,
+    registers: usize,
+}
+
+impl State {
+    fn of(world: &mut World) -> Self {
+        let mut analyses =
+            world.query::<(&Digest, &Order, &RegionLiveness, &PassingThrough, &Values, &Peak, &Dag)>();
+        let regions = regions(world).into_iter().map(|region| {
+            let (digest, order, liveness, through, values, peak, dag) =
+                analyses.get(world, region).expect("it is analysed");
+            (digest.clone(), order.clone(), liveness.clone(), *through, values.clone(), *peak, dag.clone())
+        });
+        let regions = regions.collect();
+        let mut live_ranges: Vec<_> = world.query::<&LiveRange>().iter(world).cloned().collect();
+        live_ranges.sort_by_key(|range| range.reg);
+        Self { text: write_function(world), regions, live_ranges, registers: world.register_count() }
+    }
+}
+
+fn code_entities(world: &mut World) -> usize {
+    world.query_filtered::<(), Or<(With<Instruction>, With<Operand>)>>().iter(world).count()
+}
+
+/// Makes one edit, which need not leave a meaningful function, and refreshes the analyses.
+fn edit(world: &mut World, dice: &mut Dice, checkpoint: &Checkpoint) {
+    let all = regions(world);
+    let region = all[dice.below(all.len())];
+    let digest: &Digest = world.component(region);
+    if digest.movable == 0 {
+        return;
+    }
+    let instruction = digest.nodes[dice.below(digest.movable)].entity;
+    let immediate =
+        world.operands(instruction).position(|operand| operand.immediate().is_some_and(|value| value != 0));
+    match (dice.below(7), immediate) {
+        (0, _) => world.remove(instruction),
+        (1, _) => {
+            let (kind, annotations): (Instruction, Annotations) =
+                (*world.component(instruction), *world.component(instruction));
+            let copy =
+                world.create_instruction(kind, world.operands(instruction).collect::<Vec<_>>(), annotations);
+            world.insert_before(instruction, copy);
+        }
+        (2, Some(index)) => world.set_operand(instruction, index, Operand::Immediate(7)),
+        (3, Some(index)) => {
+            checkpoint.cover(world, region);
+            let operand = world.operand_entities(instruction)[index];
+            *world.get_mut::<Operand>(operand).expect("it is an operand") = Operand::Immediate(9);
+            notice_edits(world);
+        }
+        (4, _) => {
+            let limit = function_peak(world) - Pressure::new(2, 3, 0);
+            let mut plan = Rematerialiser::new(world, limit);
+            plan.relieve(Budget::unlimited());
+            plan.into_edits().apply(world);
+        }
+        (5, _) => drop(world.create_register(reg_class!("vgpr_32"))),
+        _ => {
+            let order = dice.order(world, region);
+            set_order(world, region, order);
+        }
+    }
+    refresh(world);
+}
+
+/// Edits under a checkpoint, with more inside it, and then commits or checks the rollback.
+fn nest(world: &mut World, dice: &mut Dice, depth: u32, rolls_back: bool) {
+    let before = State::of(world);
+    let checkpoint = Checkpoint::begin(world);
+    for _ in 0..=dice.below(5) {
+        if depth > 0 && dice.below(3) == 0 {
+            let rolls_back = dice.below(2) == 0;
+            nest(world, dice, depth - 1, rolls_back);
+        } else {
+            edit(world, dice, &checkpoint);
+        }
+    }
+    if rolls_back {
+        checkpoint.roll_back(world);
+        assert_eq!(State::of(world), before);
+    } else {
+        checkpoint.commit(world);
+    }
+}
+
+fn fresh_profile(recipe: Recipe, world: &World) -> Vec<(RegisterCounts, RegisterCounts)> {
+    profile(&analysed(recipe.gpu, &rewritten(&recipe.text(), world)))
+}
+
+proptest! {
+    #![proptest_config(seeded(120))]
+
+    #[test]
+    fn rolling_back_nested_edits_restores_text_and_analyses(recipe in recipes(40), seed: u64) {
+        let recipe = recipe.with_debug_values();
+        let mut world = analysed(recipe.gpu, &recipe.text());
+        let entities = code_entities(&mut world);
+        nest(&mut world, &mut Dice(seed), 3, true);
+        prop_assert_eq!(rewritten(&recipe.text(), &world), rewritten(&recipe.text(), &analysed(recipe.gpu, &recipe.text())));
+        prop_assert_eq!(profile(&world), fresh_profile(recipe, &world));
+        prop_assert_eq!(code_entities(&mut world), entities);
+    }
+
+    #[test]
+    fn committing_nested_edits_leaves_fresh_analyses_and_no_stray_entities(recipe in recipes(40), seed: u64) {
+        let mut world = analysed(recipe.gpu, &recipe.text());
+        nest(&mut world, &mut Dice(seed), 3, false);
+        let linked: usize = world.instructions().map(|instruction| 1 + world.operands(instruction).len()).sum();
+        prop_assert_eq!(code_entities(&mut world), linked);
+        prop_assert_eq!(profile(&world), fresh_profile(recipe, &world));
+    }
+}
+
+#[test]
+fn a_rollback_leaves_nothing_stale_and_other_regions_untouched() {
+    let body =
+        "bb.0:\n%0:vgpr_32 = V_MOV_B32_e32 1, implicit $exec\nbb.1:\nS_NOP 1\nbb.2:\nS_ENDPGM 0, implicit %0";
+    let mut world = analysed("gfx908", &kernel("", body));
+    let ticks = |world: &World| -> Vec<_> {
+        regions(world)
+            .iter()
+            .map(|&region| world.entity(region).get_ref::<Dag>().map(|dag| dag.last_changed()))
+            .collect()
+    };
+    let before = ticks(&world);
+    let checkpoint = Checkpoint::begin(&mut world);
+    world.set_operand(find(&world, "S_NOP").1, 0, Operand::Immediate(2));
+    refresh(&mut world);
+    let is_same: Vec<_> = ticks(&world).iter().zip(&before).map(|(now, before)| now == before).collect();
+    assert_eq!(is_same, [true, false, true]);
+    checkpoint.roll_back(&mut world);
+    refresh(&mut world);
+    assert_eq!(ticks(&world), before);
+}
+
+#[test]
+#[should_panic(expected = "innermost first")]
+fn checkpoints_close_innermost_first() {
+    let mut world = analysed("gfx908", &kernel("", "bb.0:\nS_ENDPGM 0"));
+    let outer = Checkpoint::begin(&mut world);
+    let _inner = Checkpoint::begin(&mut world);
+    outer.commit(&mut world);
+}
