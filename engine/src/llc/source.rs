@@ -68,6 +68,9 @@ impl Machine {
 
     fn of_text(text: &[u8], defaults: &ReadOptions) -> Result<Self, CompileError> {
         let unusable = CompileError::Unusable;
+        if text.trim_ascii().is_empty() {
+            return Err(unusable("the file is empty".to_owned()));
+        }
         let triple = values(text, "target triple").next().filter(|triple| !triple.is_empty());
         let triple = triple.unwrap_or("amdgcn-amd-amdhsa");
         if !triple.starts_with("amdgcn") {
@@ -102,7 +105,7 @@ impl Machine {
 /// Each `value` of a `key = "value"` outside comments.
 fn values<'a>(text: &'a [u8], key: &'a str) -> impl Iterator<Item = &'a str> {
     memmem::find_iter(text, key).filter_map(move |at| {
-        let line_start = memchr::memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1);
+        let line_start = memchr::memrchr2(b'\n', b'\r', &text[..at]).map_or(0, |newline| newline + 1);
         if matches!(text[line_start..].trim_ascii_start().first(), Some(b';' | b'#')) {
             return None;
         }

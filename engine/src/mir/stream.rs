@@ -30,7 +30,8 @@ pub(super) fn normalise(mut text: String) -> String {
     }
     if memchr::memchr2(b'\r', b'\t', text.as_bytes()).is_some() {
         let mut clean = String::with_capacity(text.len());
-        for line in text.lines() {
+        // In YAML a carriage return ends a line by itself too.
+        for line in text.lines().flat_map(|line| line.split('\r')) {
             let content = line.trim_start_matches([' ', '\t']);
             clean.extend([&line[..line.len() - content.len()].replace('\t', TAB), content.trim_end(), "\n"]);
         }

@@ -13,6 +13,7 @@ fn untidy_files_give_the_clean_result() {
     let expected = sandbox.run(&format!("opt {MATMUL} -o -")).succeeds().stdout;
     let variants = [
         ("crlf.mir", clean.replace('\n', "\r\n")),
+        ("cr.mir", clean.replace('\n', "\r")),
         ("bom.mir", format!("\u{feff}{clean}")),
         ("tabs.mir", clean.replace(" = ", "\t=\t").replace("\n    %", "\n\t%")),
         ("trailing.mir", clean.replace('\n', "  \n")),
@@ -22,7 +23,7 @@ fn untidy_files_give_the_clean_result() {
     ];
     variants.iter().for_each(|(name, text)| sandbox.write(&format!("in/{name}"), text));
     sandbox.write("in/packed.mir.zst", zstd::encode_all(clean.as_bytes(), 1).unwrap());
-    sandbox.run("opt in -o out").succeeds().says("8 files written");
+    sandbox.run("opt in -o out").succeeds().says("9 files written");
     for (name, bytes) in sandbox.contents("out") {
         let found = String::from_utf8(bytes).unwrap().replace('\t', " ");
         assert!(trimmed_lines(&found) == trimmed_lines(&expected), "{name}");

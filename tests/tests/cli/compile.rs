@@ -113,11 +113,16 @@ fn bad_ir_costs_only_itself() {
     let good = sandbox.read("ir/escape.gfx1100.ll");
     sandbox.write("in/good.ll", &good);
     sandbox.write("in/typo.ll", good.replace("ret void", "rte void"));
+    sandbox.write("in/empty.ll", "");
     sandbox.write("in/host.ll", good.replace("amdgcn-amd-amdhsa", "x86_64-linux"));
     sandbox.write("in/nameless.ll", "define amdgpu_kernel void @f() { ret void }");
     sandbox.write("in/cut.ll.zst", &zstd::encode_all(good.as_bytes(), 1).unwrap()[..200]);
     let ran = sandbox.run("compile in -o out").exits(1);
-    ran.says("rte void").says("not for amdgcn").says("--mcpu").says("cut.ll.zst: cannot read");
+    ran.says("empty.ll: the file is empty")
+        .says("rte void")
+        .says("not for amdgcn")
+        .says("--mcpu")
+        .says("cut.ll.zst: cannot read");
     assert_eq!(sandbox.names("out"), ["good.s"]);
     sandbox.run("compile in/nameless.ll -o - --mcpu gfx1030").succeeds().prints("--gfx1030");
 }
