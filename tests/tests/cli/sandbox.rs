@@ -22,6 +22,8 @@ pub fn binary() -> &'static Path {
     BINARY.get_or_init(|| {
         let mut cargo = Command::new(env!("CARGO"));
         cargo.args(["build", "--quiet", "--bin=wavelift", "--message-format=json-render-diagnostics"]);
+        // With a test among the targets, dependencies get the features that `cargo test` built them with.
+        cargo.arg("--test=cli");
         cargo.args((!cfg!(debug_assertions)).then_some("--release"));
         // Build scripts watch some of the variables that cargo sets for a test, and would run again.
         for (name, _) in std::env::vars()
@@ -30,7 +32,12 @@ pub fn binary() -> &'static Path {
             cargo.env_remove(name);
         }
         let messages = Ran::of(cargo.current_dir(workspace())).succeeds().json_lines();
-        messages.iter().find_map(|message| message["executable"].as_str()).unwrap().into()
+        messages
+            .iter()
+            .filter(|message| message["target"]["name"] == "wavelift")
+            .find_map(|message| message["executable"].as_str())
+            .unwrap()
+            .into()
     })
 }
 
