@@ -13,11 +13,13 @@ pub const FIRST_LANE: RegClass = reg_class!("sreg_32_xm0");
 /// A boolean for each lane. It counts as a vector class, but a later pass makes it a scalar mask.
 pub const LANE_BOOLEAN: RegClass = reg_class!("vreg_1");
 
+#[inline]
 pub fn is_scalar(class: RegClass) -> bool {
     class.bank() == Bank::Sgpr
 }
 
 /// Whether the class is of real vector registers.
+#[inline]
 pub fn is_vector(class: RegClass) -> bool {
     class.bank().is_vector() && class != LANE_BOOLEAN
 }
@@ -49,6 +51,7 @@ impl Editor<'_> {
     }
 
     /// The class of the whole register in an operand.
+    #[inline]
     pub fn class_at(&self, node: Node, slot: usize) -> Option<RegClass> {
         match self.index.reg(node, slot) {
             Some(reg) => Some(self.class(reg)),

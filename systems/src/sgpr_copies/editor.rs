@@ -4,6 +4,7 @@
 //! changed is written back when it ends.
 
 use bevy_ecs::prelude::*;
+use bitvec::vec::BitVec;
 use smallvec::SmallVec;
 use wavelift_components::target::{Opcode, OpcodeFlags, RegClass, SubReg, Target};
 use wavelift_components::{
@@ -15,6 +16,7 @@ use super::choose::Candidates;
 use super::index::{Index, Node, Use};
 use super::moving::Queue;
 use super::scc::SccLinks;
+use super::special::VCC;
 use crate::edit::{EditFunction, implicit_operands};
 
 pub type OperandList = SmallVec<[Operand; 12]>;
@@ -32,6 +34,8 @@ pub struct Pending {
     pub candidates: Candidates,
     pub queue: Queue,
     pub scc: SccLinks,
+    /// Where `$vcc` is live, once that has been asked.
+    vcc_points: Option<BitVec>,
     /// Copies that become `V_READFIRSTLANE_B32`.
     pub first_lanes: Vec<Node>,
     /// Instructions that need a loop over the values of an operand.
@@ -102,16 +106,19 @@ pub fn reread(operand: Operand) -> Operand {
 }
 
 impl Editor<'_> {
+    #[inline]
     pub fn opcode(&self, node: Node) -> Opcode {
         self.index[node].opcode
     }
 
     /// Whether an instruction is still there, and has this opcode.
+    #[inline]
     pub fn is(&self, node: Node, opcode: Opcode) -> bool {
         self.opcode(node) == opcode && !self.index[node].is_erased
     }
 
     /// Whether an instruction's opcode has any of `flags`.
+    #[inline]
     pub fn has(&self, node: Node, flags: OpcodeFlags) -> bool {
         self.opcode(node).flags().intersects(flags)
     }
@@ -128,6 +135,7 @@ impl Editor<'_> {
         self.world.operands(self.index[node].entity).collect()
     }
 
+    #[inline]
     pub fn class(&self, reg: VirtualReg) -> RegClass {
         self.index.value(reg).class
     }
@@ -135,6 +143,12 @@ impl Editor<'_> {
     /// The uses of a register outside debug information.
     pub fn real_uses(&self, reg: VirtualReg) -> impl Iterator<Item = Use> {
         self.index.uses(reg).filter(|found| !self.has(found.user, OpcodeFlags::DEBUG))
+    }
+
+    /// Whether `$vcc` holds a value just before an instruction. The pass itself only sets it for a branch.
+    pub fn is_vcc_in_use(&mut self, node: Node) -> bool {
+        let points = self.pending.vcc_points.get_or_insert_with(|| VCC.live_points(self.world, &self.index));
+        points.get(node.index()).is_none_or(|is_live| *is_live)
     }
 
     pub fn new_register(&mut self, class: RegClass) -> VirtualReg {

@@ -8,6 +8,7 @@ use wavelift_components::{Operand, RegisterOperand, VirtualReg};
 use super::classes::{FIRST_LANE, VGPR_32, dwords, in_sequence};
 use super::editor::{Editor, Place, edit, read, reread, write};
 use super::index::Node;
+use super::true16::LOW;
 
 pub const READ_FIRST_LANE: Opcode = opcode!("V_READFIRSTLANE_B32");
 
@@ -27,9 +28,7 @@ impl Editor<'_> {
         let (Some(result), Some(source)) = (self.index.reg(copy, 0), self.register(copy, 1)) else { return };
         let at = self.before(copy);
         if self.bits(source) > 32 {
-            let parts: SmallVec<[_; 8]> = self
-                .each_dword(source)
-                .into_iter()
+            let parts: SmallVec<[_; 8]> = dwords_of(source, self.bits(source))
                 .map(|part| {
                     let part = self.emit_value(at, VGPR_32, Opcode::COPY, [part]);
                     read(self.emit_value(at, FIRST_LANE, READ_FIRST_LANE, [read(part)]))
@@ -43,7 +42,7 @@ impl Editor<'_> {
             let scalar = self.first_lane(at, source, None);
             let is_half = self.class(result).bits() == 16;
             let scalar = RegisterOperand::read(scalar);
-            return self.set_operand(copy, 1, if is_half { scalar.part(super::true16::LOW) } else { scalar });
+            return self.set_operand(copy, 1, if is_half { scalar.part(LOW) } else { scalar });
         }
         self.erase(copy);
     }
@@ -66,10 +65,6 @@ impl Editor<'_> {
     pub fn readable(&mut self, at: Place, source: RegisterOperand) -> RegisterOperand {
         let source = self.in_vgprs(at, source);
         self.with_width(at, source, self.bits(source).max(32))
-    }
-
-    fn each_dword(&self, source: RegisterOperand) -> SmallVec<[Operand; 8]> {
-        dwords_of(source, self.bits(source)).collect()
     }
 }
 

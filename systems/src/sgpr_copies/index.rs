@@ -20,10 +20,12 @@ const WRITTEN: u32 = u32::MAX - 1;
 pub struct Node(u32);
 
 impl Node {
+    #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
     }
 
+    #[inline]
     fn at(link: u32) -> Option<Self> {
         (link != NONE).then_some(Self(link))
     }
@@ -237,10 +239,12 @@ impl Index {
         (0..self.entries.len() as u32).map(Node)
     }
 
+    #[inline]
     pub fn next(&self, node: Node) -> Option<Node> {
         Node::at(self[node].next)
     }
 
+    #[inline]
     pub fn previous(&self, node: Node) -> Option<Node> {
         Node::at(self[node].previous)
     }
@@ -253,17 +257,20 @@ impl Index {
         std::iter::successors(Node::at(self.blocks[block.index()].last), |&node| self.previous(node))
     }
 
+    #[inline]
     pub fn slot_count(&self, node: Node) -> usize {
         self[node].slot_count as usize
     }
 
     /// The virtual register in an operand, if there is such an operand and it holds one.
+    #[inline]
     pub fn reg(&self, node: Node, slot: usize) -> Option<VirtualReg> {
         let entry = &self[node];
         let reg = self.slots[entry.first_slot as usize..][..entry.slot_count as usize].get(slot)?.reg;
         (reg != NONE).then_some(VirtualReg(reg))
     }
 
+    #[inline]
     pub fn definition(&self, reg: VirtualReg) -> Option<Node> {
         Node::at(self.values[reg.index()].definition)
     }
@@ -277,6 +284,7 @@ impl Index {
         })
     }
 
+    #[inline]
     pub fn value(&self, reg: VirtualReg) -> &Value {
         &self.values[reg.index()]
     }
@@ -295,6 +303,7 @@ impl Value {
 impl std::ops::Index<Node> for Index {
     type Output = Entry;
 
+    #[inline]
     fn index(&self, node: Node) -> &Entry {
         &self.entries[node.index()]
     }

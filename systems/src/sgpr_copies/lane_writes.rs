@@ -4,8 +4,8 @@
 //! be in `$m0`, which does not count.
 
 use bevy_ecs::prelude::*;
+use wavelift_components::Operand;
 use wavelift_components::target::{Opcode, PhysReg, opcode};
-use wavelift_components::{Operand, ReadFunction};
 
 use super::classes::FIRST_LANE;
 use super::editor::{Editor, edit, read, reread, write};
@@ -23,16 +23,12 @@ pub fn fix_lane_writes(world: &mut World) {
         if !is_limited || !editor.index.input().any(|node| editor.is(node, WRITE_LANE)) {
             return;
         }
-        let liveness = M0.liveness(editor.world, &editor.index);
-        let mut writes = Vec::new();
-        for &block in editor.world.blocks().iter().rev() {
-            let mut is_m0_live = liveness.live_out[block.index()];
-            for node in editor.index.backwards(block) {
-                writes.extend(editor.is(node, WRITE_LANE).then_some((node, is_m0_live)));
-                is_m0_live = M0.is_live_before(editor.index[node].effects, is_m0_live);
+        let live_points = M0.live_points(editor.world, &editor.index);
+        for node in editor.index.input() {
+            if editor.is(node, WRITE_LANE) {
+                editor.fix_lane_write(node, live_points[node.index()]);
             }
         }
-        writes.into_iter().rev().for_each(|(node, is_m0_live)| editor.fix_lane_write(node, is_m0_live));
     });
 }
 

@@ -65,7 +65,11 @@ impl Editor<'_> {
         if let (Some(class), Some(result)) =
             (written, operands[0].register().and_then(|result| result.virtual_reg()))
         {
-            self.set_class(result, class);
+            // Some pseudo-instructions do not ask for the alignment that the GPU needs.
+            self.set_class(
+                result,
+                class.common_subclass(self.class_in(Bank::Vgpr, class.bits())).unwrap_or(class),
+            );
         }
         let helpers = Place { flags: InstructionFlags::empty(), ..at };
         let opcode = self.commute_if_needed(opcode, &mut operands);

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use bevy_ecs::prelude::*;
 use bitvec::vec::BitVec;
 use wavelift_components::target::{Opcode, OpcodeFlags, PhysReg, opcode};
-use wavelift_components::{BlockId, InstructionFlags, Operand, ReadFunction};
+use wavelift_components::{BlockId, InstructionFlags, Operand, RegisterFlags};
 
 use super::editor::{Editor, edit};
 use super::index::Node;
@@ -121,12 +121,7 @@ impl Editor<'_> {
     }
 
     fn writes_exec(&self, node: Node) -> bool {
-        let mut written = self
-            .world
-            .operands(self.index[node].entity)
-            .filter_map(|operand| operand.register())
-            .filter(|register| register.is_def());
-        written.any(|register| register.physical_reg().is_some_and(|reg| reg.overlaps(PhysReg::EXEC)))
+        self.physical_operands(node).any(|(operand, reg)| operand.is_def() && reg.overlaps(PhysReg::EXEC))
     }
 
     fn stops_setting(&self, node: Node) -> bool {
@@ -148,7 +143,6 @@ impl Editor<'_> {
 
     /// A value may now be read after what was its last use, or though it was never read.
     fn clear_m0_flags(&mut self) {
-        use wavelift_components::RegisterFlags;
         for node in self.index.all() {
             if self.index[node].is_erased
                 || !self.index[node].effects.intersects(Effects::READS_M0 | Effects::WRITES_M0)

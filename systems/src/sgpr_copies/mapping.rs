@@ -68,6 +68,7 @@ const ROWS: &[(Opcode, Lowering, Flag)] = {
         "S_SUB_U32" | "S_USUBO_PSEUDO" => Carry(opcode!("V_SUB_CO_U32_e64")), Own;
         "S_ADDC_U32" | "S_ADD_CO_PSEUDO" => Carry(opcode!("V_ADDC_U32_e64")), Own;
         "S_SUBB_U32" | "S_SUB_CO_PSEUDO" => Carry(opcode!("V_SUBB_U32_e64")), Own;
+        "S_ADD_U64_PSEUDO" | "S_SUB_U64_PSEUDO" => Expand(arithmetic::add_wide), Unknown;
         "S_LSHL1_ADD_U32" => ShiftAdd(1), ShiftAddCarry(1);
         "S_LSHL2_ADD_U32" => ShiftAdd(2), ShiftAddCarry(2);
         "S_LSHL3_ADD_U32" => ShiftAdd(3), ShiftAddCarry(3);

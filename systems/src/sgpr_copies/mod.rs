@@ -9,6 +9,7 @@
 //! and uses from [`index_uses`] to [`drop_index`], so a system placed between them may read the
 //! function but not edit it. The function must be in SSA form.
 
+mod carried;
 mod choose;
 mod classes;
 mod editor;

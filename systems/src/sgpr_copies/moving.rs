@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use bevy_ecs::prelude::*;
 use bitvec::vec::BitVec;
 use smallvec::SmallVec;
-use wavelift_components::target::{Bank, Opcode, OpcodeFlags, OperandName};
+use wavelift_components::target::{Bank, Opcode, OpcodeFlags, OperandName, opcode};
 use wavelift_components::{Operand, RegisterOperand, VirtualReg};
 
 use super::classes::is_scalar;
@@ -155,14 +155,14 @@ impl Editor<'_> {
                 self.vector_into(scalar.with_flags(self), result, opcode, &[sources[1], sources[0]]);
             }
             Lowering::ShiftAdd(amount) => {
-                let opcode = wavelift_components::opcode!("V_LSHL_ADD_U32_e64");
+                let opcode = opcode!("V_LSHL_ADD_U32_e64");
                 self.vector_into(at, result, opcode, &[sources[0], Operand::Immediate(amount), sources[1]]);
             }
             Lowering::Carry(opcode) => return arithmetic::with_carry(self, scalar, opcode).map(Some),
             Lowering::Bitwise(kind) => bitwise::by_dwords(self, scalar, kind)?,
             Lowering::Pack(first, second) => packs::pack(self, scalar, first, second),
             Lowering::Expand(expand) => expand(self, scalar)?,
-            Lowering::Select => self.lower_select(scalar),
+            Lowering::Select => self.lower_select(scalar)?,
             Lowering::Compare | Lowering::Branch | Lowering::Move => {
                 unreachable!("these need no result in VGPRs")
             }
@@ -170,7 +170,7 @@ impl Editor<'_> {
         Ok(None)
     }
 
-    fn lower_directly(&mut self, scalar: &Scalar, constants: &[i64]) -> Result<(), &'static str> {
+    pub fn lower_directly(&mut self, scalar: &Scalar, constants: &[i64]) -> Result<(), &'static str> {
         use OperandName::{Clamp, Omod, Src0, Src0Modifiers};
         let opcode = self.target.valu_form(scalar.opcode).ok_or("it has no vector form")?;
         let result = [write(scalar.result)];

@@ -9,11 +9,12 @@ use smallvec::SmallVec;
 use wavelift_components::target::{
     Bank, Opcode, OpcodeFlags, OperandName, PhysReg, RegClass, opcode, reg_class,
 };
-use wavelift_components::{Operand, PhysicalLiveIns, ReadFunction, RegisterOperand, VirtualReg};
+use wavelift_components::{Operand, ReadFunction, RegisterFlags, RegisterOperand, VirtualReg};
 
 use super::classes::{LANE_BOOLEAN, is_scalar};
 use super::editor::{Editor, Place, edit, read, reread, write};
-use super::expand::Scalar;
+use super::expand::bitwise::select;
+use super::expand::{Outcome, Scalar};
 use super::index::{Index, Node, Use};
 use super::mapping::{self, Flag, Lowering};
 use super::special::{Effects, SCC};
@@ -127,7 +128,7 @@ impl Editor<'_> {
         let result = self.new_register(class);
         let select = self.emit(at, opcode, [write(result)].into_iter().chain(ALL_OR_NONE));
         if let Some(scc) = self.register(select, 3).filter(|_| is_undefined) {
-            self.set_operand(select, 3, scc.with(wavelift_components::RegisterFlags::UNDEF));
+            self.set_operand(select, 3, scc.with(RegisterFlags::UNDEF));
         }
         select
     }
@@ -253,8 +254,8 @@ impl Editor<'_> {
         }
     }
 
-    pub fn lower_select(&mut self, scalar: &Scalar) {
-        let Scalar { node, at, result, ref sources, .. } = *scalar;
+    pub fn lower_select(&mut self, scalar: &Scalar) -> Outcome {
+        let Scalar { node, result, ref sources, .. } = *scalar;
         let (mask, bits) = (self.scc_as_mask(node), self.class(result).bits());
         if sources[..] == ALL_OR_NONE && bits == self.target.wave_size() {
             // As a mask, the select is its own condition. As a number it is not.
@@ -263,11 +264,10 @@ impl Editor<'_> {
             uses.into_iter().for_each(|found| self.replace_use(found, mask));
             if self.real_uses(result).next().is_none() {
                 self.replace_uses(result, mask);
-                return;
+                return Ok(());
             }
         }
-        let opcode = if bits == 64 { opcode!("V_CNDMASK_B64_PSEUDO") } else { opcode!("V_CNDMASK_B32_e64") };
-        self.vector_into(at, result, opcode, &[sources[1], sources[0], read(mask)]);
+        select(self, scalar, read(mask))
     }
 
     fn reads_as_mask(&self, Use { user, slot }: Use) -> bool {
@@ -285,20 +285,7 @@ impl Editor<'_> {
         let opcode = self.target.valu_form(self.opcode(branch)).ok_or("it has no vector form")?;
         let (mask, block) = (self.scc_as_mask(branch), self.index[branch].block);
         let at = self.before_terminators(block, branch);
-        let is_vcc = |reg: PhysReg| reg.overlaps(PhysReg::VCC);
-        let reads_vcc = |node| {
-            self.operands(node).iter().filter_map(|operand| operand.register()?.physical_reg()).any(is_vcc)
-        };
-        let is_live_in = |block| {
-            self.world
-                .component::<PhysicalLiveIns>(self.world.block_entity(block))
-                .0
-                .iter()
-                .any(|live| is_vcc(live.0))
-        };
-        if std::iter::successors(at.next, |&node| self.index.next(node)).any(reads_vcc)
-            || self.world.successors(block).iter().any(|successor| is_live_in(successor.block))
-        {
+        if self.is_vcc_in_use(at.next.unwrap_or(branch)) {
             return Err("its vector form needs `$vcc`, which is in use");
         }
         let target = self.operand(branch, 0).ok_or("it lacks operands")?;

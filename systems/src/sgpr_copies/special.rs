@@ -1,4 +1,4 @@
-//! What instructions do to `$scc` and `$m0`, and where those are live.
+//! What instructions do to `$scc`, `$vcc` and `$m0`, and where those are live.
 
 use bevy_ecs::prelude::*;
 use bitvec::prelude::*;
@@ -15,8 +15,10 @@ bitflags::bitflags! {
         const WRITES_SCC = 1 << 1;
         const READS_M0 = 1 << 2;
         const WRITES_M0 = 1 << 3;
-        /// A call, which leaves any value in both.
-        const CLOBBERS = 1 << 4;
+        const READS_VCC = 1 << 4;
+        const WRITES_VCC = 1 << 5;
+        /// A call, which leaves any value in all three.
+        const CLOBBERS = 1 << 6;
     }
 }
 
@@ -29,6 +31,8 @@ impl Effects {
                 let special = match reg {
                     PhysReg::SCC => SCC,
                     PhysReg::M0 | M0_LOW => M0,
+                    PhysReg::VCC | PhysReg::VCC_LO => VCC,
+                    PhysReg::VCC_HI if !register.is_def() => VCC,
                     _ => return Self::empty(),
                 };
                 match register.is_def() {
@@ -43,7 +47,7 @@ impl Effects {
     }
 }
 
-/// One of the two registers.
+/// One of the three registers.
 #[derive(Clone, Copy)]
 pub struct Special {
     reg: PhysReg,
@@ -62,7 +66,26 @@ pub const M0: Special = Special {
     writes: Effects::WRITES_M0.union(Effects::CLOBBERS),
 };
 
+pub const VCC: Special = Special {
+    reg: PhysReg::VCC,
+    reads: Effects::READS_VCC,
+    writes: Effects::WRITES_VCC.union(Effects::CLOBBERS),
+};
+
 impl Special {
+    /// By instruction, whether the register is live just before it.
+    pub fn live_points(self, world: &World, index: &Index) -> BitVec {
+        let (live_out, mut points) = (self.liveness(world, index).live_out, bitvec![0; index.all().len()]);
+        for &block in world.blocks() {
+            let mut is_live = live_out[block.index()];
+            for node in index.backwards(block) {
+                is_live = self.is_live_before(index[node].effects, is_live);
+                points.set(node.index(), is_live);
+            }
+        }
+        points
+    }
+
     /// Whether the register is live before an instruction.
     pub fn is_live_before(self, effects: Effects, is_live_after: bool) -> bool {
         effects.intersects(self.reads) || is_live_after && !effects.intersects(self.writes)
@@ -75,7 +98,7 @@ impl Special {
             let first = index.forwards(block).map(|node| index[node].effects);
             let first = first.into_iter().find(|effects| effects.intersects(self.reads | self.writes));
             let listed = &world.component::<PhysicalLiveIns>(world.block_entity(block)).0;
-            let is_listed = listed.iter().any(|&(reg, _)| reg == self.reg);
+            let is_listed = listed.iter().any(|&(reg, _)| reg.overlaps(self.reg));
             live_in.set(block.index(), first.map_or(is_listed, |effects| effects.intersects(self.reads)));
             is_touched.set(block.index(), first.is_some());
         }

@@ -12,21 +12,28 @@
 
 use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
-use wavelift_components::target::{Bank, LaneMask, Opcode, PhysReg, opcode, reg_class};
-use wavelift_components::{
-    BlockId, Operand, PhysicalLiveIns, ReadFunction, RegisterOperand, Successor, VirtualReg,
-};
+use wavelift_components::target::{Bank, Opcode, opcode, reg_class};
+use wavelift_components::{BlockId, Operand, ReadFunction, RegisterOperand, Successor, VirtualReg};
 
+use super::carried::LiveRegisters;
 use super::classes::{FIRST_LANE, dwords, in_sequence};
 use super::editor::{Editor, Place, edit, read, reread, write};
 use super::first_lane::{READ_FIRST_LANE, dwords_of};
 use super::index::Node;
 use super::scalar_operands::Misfit;
 use super::special::SCC;
-use crate::checkpoint::change;
 use crate::edit::EditFunction;
 
 const CERTAIN: u32 = 0x8000_0000;
+
+/// Where code goes in and around a loop.
+pub struct Places {
+    pub before: Place,
+    pub head: Place,
+    pub body_start: Place,
+    pub body_end: Place,
+    pub after: Place,
+}
 
 /// Wraps a loop around each instruction whose descriptor, offset or call target is in VGPRs.
 pub fn build_waterfall_loops(world: &mut World) {
@@ -46,91 +53,23 @@ pub fn build_waterfall_loops(world: &mut World) {
     });
 }
 
-/// The physical registers that are live at a point of a backward walk, of those that need listing.
-struct LiveRegisters {
-    /// What the block receives or writes by name. Reserved registers such as `$exec` are never listed.
-    tracked: Vec<PhysReg>,
-    live: Vec<PhysReg>,
-    is_scc_live: bool,
-}
-
-impl LiveRegisters {
-    fn at_end(editor: &Editor, block: BlockId, is_scc_live: bool) -> Self {
-        let live_ins = |block| {
-            editor
-                .world
-                .component::<PhysicalLiveIns>(editor.world.block_entity(block))
-                .0
-                .iter()
-                .map(|live| live.0)
-        };
-        let results = editor
-            .index
-            .forwards(block)
-            .filter_map(|node| editor.register(node, 0).filter(|result| result.is_def())?.physical_reg());
-        let is_listed = |reg: &PhysReg| {
-            !reg.overlaps(PhysReg::EXEC) && ![PhysReg::SCC, PhysReg::M0, PhysReg::MODE].contains(reg)
-        };
-        let mut tracked: Vec<_> =
-            live_ins(block).chain(results).chain([PhysReg::VCC]).filter(is_listed).collect();
-        tracked.sort_unstable();
-        tracked.dedup();
-        let mut registers = Self { tracked, live: Vec::new(), is_scc_live };
-        editor
-            .world
-            .successors(block)
-            .iter()
-            .flat_map(|next| live_ins(next.block))
-            .for_each(|reg| registers.add(reg));
-        registers
-    }
-
-    fn add(&mut self, reg: PhysReg) {
-        if !self.live.contains(&reg) && self.tracked.iter().any(|tracked| tracked.overlaps(reg)) {
-            self.live.push(reg);
-        }
-    }
-
-    fn step_back(&mut self, editor: &Editor, node: Node) {
-        self.is_scc_live = SCC.is_live_before(editor.index[node].effects, self.is_scc_live);
-        let operands = editor.operands(node);
-        let physical = || {
-            operands.iter().filter_map(|operand| {
-                operand.register().and_then(|register| Some((register, register.physical_reg()?)))
-            })
-        };
-        for (_, written) in physical().filter(|(register, _)| register.is_def()) {
-            self.live.retain(|&reg| !written.covers(reg));
-        }
-        physical().filter(|(register, _)| register.reads_value()).for_each(|(_, reg)| self.add(reg));
-    }
-}
-
 impl Editor<'_> {
     fn split_block(&mut self, block: BlockId, wrapped: &[Node], is_scc_live: bool) {
         let mut live = LiveRegisters::at_end(self, block, is_scc_live);
-        // What lies after `walked` in the block is accounted for in `live`.
-        let mut walked = self.index.backwards(block).next();
-        for node in
-            self.index.backwards(block).filter(|node| wrapped.binary_search(node).is_ok()).collect::<Vec<_>>()
-        {
+        let nodes = self.index.backwards(block).filter(|node| wrapped.binary_search(node).is_ok());
+        for node in nodes.collect::<Vec<_>>() {
             let Some((first, last)) = self.extent(node).filter(|_| self.index[node].block == block) else {
                 return self.refuse(node, "it needs a waterfall loop, which cannot be put around it here");
             };
-            let mut walk_to = |editor: &Self, live: &mut LiveRegisters, stop| {
-                while let Some(node) = walked.filter(|_| walked != stop) {
-                    live.step_back(editor, node);
-                    walked = editor.index.previous(node);
-                }
-            };
-            walk_to(self, &mut live, Some(last));
-            let (after, saves_scc) = (live.live.clone(), live.is_scc_live);
-            walk_to(self, &mut live, self.index.previous(first));
-            let [head, body, rest] = self.wrap(node, first, last, saves_scc);
-            for (block, registers) in [(head, &live.live), (body, &live.live), (rest, &after)] {
-                let entity = self.world.block_entity(block);
-                change::<PhysicalLiveIns>(self.world, entity).0 =
-                    registers.iter().map(|&reg| (reg, LaneMask::ALL)).collect();
+            let crossing = live.cross(self, first, last);
+            let places = self.split_around(node, first, last);
+            if crossing.is_scc_live {
+                self.carry_scc(&places);
+            }
+            let carried = self.save_registers(&crossing, &places);
+            self.build_loop(node, &places);
+            for (reg, value) in carried {
+                self.emit(places.after, Opcode::COPY, [write(reg), read(value)]);
             }
         }
     }
@@ -154,11 +93,9 @@ impl Editor<'_> {
         Some((first, onwards.take_while(takes_result).last().unwrap_or(end)))
     }
 
-    /// Returns the new blocks.
-    fn wrap(&mut self, node: Node, first: Node, last: Node, saves_scc: bool) -> [BlockId; 3] {
-        let (origin, exec, mask_class) =
-            (self.before(node), self.target.exec(), self.target.wave_mask_class());
-        let at_end = |block| Place { block, next: None, ..origin };
+    /// Puts `first` to `last` in a block of their own, with an empty one before it.
+    fn split_around(&mut self, node: Node, first: Node, last: Node) -> Places {
+        let origin = self.before(node);
         let head = self.new_block(origin.block);
         let body = self.new_block(head);
         let rest = self.new_block(body);
@@ -170,34 +107,31 @@ impl Editor<'_> {
                 self.index.reg(inside, slot).into_iter().for_each(|reg| self.clear_kills(reg));
             }
         }
-
-        let (copy_mask, restore) = (
-            self.by_wave(opcode!("S_MOV_B32"), opcode!("S_MOV_B64")),
-            Place { next: self.index.forwards(rest).next(), ..at_end(rest) },
-        );
-        if saves_scc {
-            let bit = self.emit_value(
-                at_end(origin.block),
-                reg_class!("sreg_32"),
-                opcode!("S_CSELECT_B32"),
-                [1, 0].map(Operand::Immediate),
-            );
-            self.emit(restore, opcode!("S_CMP_LG_U32"), [read(bit), Operand::Immediate(0)]);
+        let at_end = |block| Place { block, next: None, ..origin };
+        let at_start = |block| Place { next: self.index.forwards(block).next(), ..at_end(block) };
+        Places {
+            before: at_end(origin.block),
+            head: at_end(head),
+            body_start: at_start(body),
+            body_end: at_end(body),
+            after: at_start(rest),
         }
-        let all_lanes = self.emit_value(at_end(origin.block), mask_class, copy_mask, [read(exec)]);
-        self.emit(restore, copy_mask, [write(exec), read(all_lanes)]);
+    }
 
+    fn build_loop(&mut self, node: Node, places: &Places) {
+        let (exec, class) = (self.target.exec(), self.target.wave_mask_class());
+        let copy = self.by_wave(opcode!("S_MOV_B32"), opcode!("S_MOV_B64"));
+        let all_lanes = self.emit_value(places.before, class, copy, [read(exec)]);
         let mut agreeing = None;
         for misfit in self.misfits(node) {
-            self.take_first_value(at_end(head), node, misfit, &mut agreeing);
+            self.take_first_value(places.head, node, misfit, &mut agreeing);
         }
         let narrow = self.by_wave(opcode!("S_AND_SAVEEXEC_B32"), opcode!("S_AND_SAVEEXEC_B64"));
-        let open_lanes =
-            self.emit_value(at_end(head), mask_class, narrow, [agreeing.map_or(read(exec), read)]);
+        let open_lanes = self.emit_value(places.head, class, narrow, [agreeing.map_or(read(exec), read)]);
         let switch = self.by_wave(opcode!("S_XOR_B32_term"), opcode!("S_XOR_B64_term"));
-        self.emit(at_end(body), switch, [write(exec), read(exec), read(open_lanes)]);
-        self.emit(at_end(body), opcode!("SI_WATERFALL_LOOP"), [Operand::Block(head)]);
-        [head, body, rest]
+        self.emit(places.body_end, switch, [write(exec), read(exec), read(open_lanes)]);
+        self.emit(places.body_end, opcode!("SI_WATERFALL_LOOP"), [Operand::Block(places.head.block)]);
+        self.emit(places.after, copy, [write(exec), read(all_lanes)]);
     }
 
     fn move_tail(&mut self, mut next: Option<Node>, block: BlockId) {

@@ -3,6 +3,7 @@
 use wavelift_components::target::{Bank, Opcode, OperandName, opcode};
 use wavelift_components::{Operand, VirtualReg};
 
+use super::super::classes::VGPR_32;
 use super::super::editor::{Editor, read, write};
 use super::super::legalise::lay_out;
 use super::{Outcome, Scalar, constant};
@@ -32,6 +33,28 @@ pub fn with_carry(editor: &mut Editor, scalar: &Scalar, opcode: Opcode) -> Resul
     };
     editor.emit_legal(scalar.at, opcode, lay_out(opcode, &[write(scalar.result), write(carry)], &sources));
     Ok(carry)
+}
+
+/// A 64-bit sum or difference. Its vector pseudo-instruction overwrites `$vcc`.
+pub fn add_wide(editor: &mut Editor, scalar: &Scalar) -> Outcome {
+    if !editor.is_vcc_in_use(scalar.node) {
+        return editor.lower_directly(scalar, &[]);
+    }
+    let opcodes = match scalar.opcode == opcode!("S_ADD_U64_PSEUDO") {
+        true => [opcode!("V_ADD_CO_U32_e64"), opcode!("V_ADDC_U32_e64")],
+        false => [opcode!("V_SUB_CO_U32_e64"), opcode!("V_SUBB_U32_e64")],
+    };
+    let (mut dwords, mut carry) = ([constant(0); 2], None);
+    for (dword, opcode) in (0..).zip(opcodes) {
+        let sources = scalar.sources.iter().map(|&source| editor.dword(scalar.at, source, dword, None));
+        let sources = sources.chain(carry.map(Ok)).collect::<Result<Vec<_>, _>>()?;
+        let [sum, carry_out] =
+            [VGPR_32, editor.target.wave_mask_class()].map(|class| editor.new_register(class));
+        editor.emit_legal(scalar.at, opcode, lay_out(opcode, &[write(sum), write(carry_out)], &sources));
+        (dwords[dword as usize], carry) = (read(sum), Some(read(carry_out)));
+    }
+    editor.join(scalar, dwords[0], dwords[1]);
+    Ok(())
 }
 
 pub fn absolute(editor: &mut Editor, scalar: &Scalar) -> Outcome {

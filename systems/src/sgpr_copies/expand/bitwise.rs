@@ -1,4 +1,4 @@
-//! Bitwise operations, a dword at a time, and with the inversions that the vector unit lacks.
+//! Bitwise operations and selects, a dword at a time, and with the inversions that the vector unit lacks.
 
 use smallvec::SmallVec;
 use wavelift_components::target::{Feature, Opcode, opcode, reg_class};
@@ -36,6 +36,29 @@ pub fn by_dwords(editor: &mut Editor, scalar: &Scalar, kind: Bitwise) -> Outcome
         read(result)
     });
     editor.join(scalar, low, high);
+    Ok(())
+}
+
+/// The first source in the lanes of `mask`, and the second in the others.
+pub fn select(editor: &mut Editor, scalar: &Scalar, mask: Operand) -> Outcome {
+    const SELECT: Opcode = opcode!("V_CNDMASK_B32_e64");
+    let (at, [chosen, other]) = (scalar.at, [scalar.sources[0], scalar.sources[1]]);
+    match (editor.class(scalar.result).bits(), editor.target.wave_size()) {
+        (64, 64) => {
+            editor.vector_into(at, scalar.result, opcode!("V_CNDMASK_B64_PSEUDO"), &[other, chosen, mask])
+        }
+        // The 64-bit pseudo-instruction takes no 32-bit mask.
+        (64, _) => {
+            let mut select_dword = |dword| {
+                let sources =
+                    [editor.dword(at, other, dword, None)?, editor.dword(at, chosen, dword, None)?, mask];
+                Ok::<_, &str>(editor.vector(at, SELECT, &sources))
+            };
+            let (low, high) = (select_dword(0)?, select_dword(1)?);
+            editor.join(scalar, low, high);
+        }
+        _ => editor.vector_into(at, scalar.result, SELECT, &[other, chosen, mask]),
+    }
     Ok(())
 }
 

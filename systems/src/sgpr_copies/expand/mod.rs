@@ -58,8 +58,8 @@ impl Editor<'_> {
                 if part.physical_reg().is_some() {
                     return Ok(part.into());
                 }
-                let class =
-                    bank.map(|bank| self.class_in(bank, 32)).or(self.part_class(part)).ok_or(NO_PARTS)?;
+                let own_class = dwords(register, 0, 1).and_then(|low| self.part_class(low));
+                let class = bank.map(|bank| self.class_in(bank, 32)).or(own_class).ok_or(NO_PARTS)?;
                 Ok(read(self.emit_value(at, class, Opcode::COPY, [part.into()])))
             }
             _ => Err(NO_PARTS),
