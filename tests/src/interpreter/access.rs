@@ -142,7 +142,7 @@ impl Access {
 
     /// What an atomic leaves in memory: a hash, so that their order shows.
     fn combine(&self, wave: &Wave, old: Word, data: &[Word]) -> Result<Word, Poisoned> {
-        let start = old.mixed_into(hash_text(self.name.split("_SADDR").next().unwrap_or(self.name)));
+        let start = old.mixed_into(hash_text(&self.name.replace("_SADDR", "")));
         let hash =
             data.iter().try_fold(start, |hash, &word| wave.observe(word).map(|_| word.mixed_into(hash)))?;
         Ok(Word::of(hash & low_bits(32)))

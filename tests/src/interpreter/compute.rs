@@ -5,7 +5,7 @@ use wavelift::components::target::{OpcodeFlags, OperandName, PhysReg};
 
 use super::program::Decoding;
 use super::registers::{Kind, Place, Source};
-use super::semantics::{Function, Row, Spread, row_for};
+use super::semantics::{Function, Row, Spread, clamped_row_for, row_for};
 use super::wave::Wave;
 use super::word::{Word, lanes_of, low_bits, mix};
 
@@ -33,8 +33,8 @@ impl Computation {
     /// `None` without a row, or with a modifier that rows do not know.
     pub fn decode(it: &Decoding) -> Option<Self> {
         use OperandName::*;
-        let row = row_for(it.name)?;
-        if it.has(OpcodeFlags::VOP3P) || [Clamp, Omod].iter().any(|&name| it.immediate(name) != 0) {
+        let row = if it.immediate(Clamp) == 0 { row_for(it.name) } else { clamped_row_for(it.name) }?;
+        if it.has(OpcodeFlags::VOP3P) || it.immediate(Omod) != 0 {
             return None;
         }
         let is_input = |index: usize| match it.operands[index].register() {

@@ -5,9 +5,10 @@
 //! of up to three inputs: the sources in order, then any implicit `$scc` or `$vcc`. Inputs come
 //! zero-extended from their operand's width, with `neg`, `abs` and `op_sel` applied; the value is cut to
 //! its register's width. The flag goes to every further result: `$scc`, `$vcc` or a lane mask. With
-//! clamping, output modifiers, SDWA, DPP or packing, an instruction is hashed instead.
+//! output modifiers, SDWA, DPP, packing or any clamping but a sum's, an instruction is hashed instead.
 
 mod compare;
+mod float;
 mod scalar;
 mod vector;
 
@@ -18,7 +19,7 @@ use wavelift::components::target::Opcode;
 
 pub use compare::Comparison;
 
-const TABLES: &[&[Row]] = &[scalar::ROWS, vector::ROWS];
+const TABLES: &[&[Row]] = &[float::ROWS, scalar::ROWS, vector::ROWS];
 
 const ENCODINGS: [&str; 9] = ["e32", "e64", "term", "t16", "fake16", "opsel", "pseudo", "gfx9", "gfx11"];
 
@@ -151,6 +152,11 @@ pub fn row_for(name: &'static str) -> Option<Row> {
     });
     let comparison = || Some(Row::new(name, Function::Compare(Comparison::named(name)?)));
     BY_NAME.get(name).map(|&&row| row).or_else(comparison)
+}
+
+/// The row for a [`base_name`] with its `clamp` bit set.
+pub fn clamped_row_for(name: &'static str) -> Option<Row> {
+    (name == "V_ADD_U32").then_some(value(name, |a, b, _| (a as u32).saturating_add(b as u32).into()))
 }
 
 /// The lowest `bits` bits as a signed number.
