@@ -24,7 +24,8 @@ pub enum EngineError {
 }
 
 impl EngineError {
-    pub(crate) fn from_panic(panic: &(dyn Any + Send)) -> Self {
+    /// The error for what `catch_unwind` caught.
+    pub fn from_panic(panic: &(dyn Any + Send)) -> Self {
         let message =
             panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Self::Panic(message.unwrap_or("a system panicked").to_owned())

@@ -18,6 +18,16 @@ pub fn is_installed() -> bool {
     })
 }
 
+/// The plugin that `WAVELIFT_PLUGIN` names, if LLVM is installed. A test returns early without one.
+pub fn plugin() -> Option<String> {
+    let file = std::env::var("WAVELIFT_PLUGIN").ok();
+    assert!(
+        file.is_some() || std::env::var_os("WAVELIFT_REQUIRE_LLVM").is_none(),
+        "WAVELIFT_PLUGIN is not set"
+    );
+    file.filter(|_| is_installed())
+}
+
 /// Runs `llc-22` for `gpu` on `input`, which is IR unless `arguments` hold `-x=mir`.
 pub fn run_llc(gpu: &str, arguments: &[&str], input: &str) -> Output {
     // The file's name shows in the output, so the input goes through standard input.

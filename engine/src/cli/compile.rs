@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::Args;
 use wavelift::batch::{Accept, is_standard_stream};
-use wavelift::llc::{Compiler, Emit, Source, Toolchain};
+use wavelift::llc::{Compiler, Emit, Plugin, Source, Toolchain};
 
 use super::options::{BatchOptions, SchedulerOptions, TargetOptions};
 use super::run::{Done, Run};
@@ -25,6 +25,9 @@ pub struct Compile {
     /// Build with several settings and with plain llc, and keep the best
     #[arg(long)]
     search: bool,
+    /// Run all three passes inside llc, through this libwavelift_llvm.so
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["search", "no_check"])]
+    plugin: Option<PathBuf>,
     /// LLVM 22's llc [default: llc-22 or llc on the path]
     #[arg(long, value_name = "FILE", help_heading = "LLVM")]
     llc: Option<PathBuf>,
@@ -47,6 +50,11 @@ impl Compile {
         if emit != Emit::Asm && is_standard_stream(&self.batch.output) && std::io::stdout().is_terminal() {
             return Err(Failure::usage("the output is binary, and standard output is a terminal"));
         }
+        let find_plugin = |file: &PathBuf| {
+            Plugin::new(file, self.scheduler.settings(Default::default()))
+                .map_err(|error| Failure::run(format!("cannot find the plugin {}: {error}", file.display())))
+        };
+        let plugin = self.plugin.as_ref().map(find_plugin).transpose()?;
         let run = Run::plan(&self.batch, Accept::MirAndIr, emit.ending())?;
         let mut tools =
             Toolchain::find(self.llc.as_deref(), Duration::from_secs(self.timeout)).map_err(Failure::run)?;
@@ -65,7 +73,13 @@ impl Compile {
             reads_allocations: self.batch.stats.is_some() || self.batch.verbose,
         };
         run.execute(|job| {
-            let compiled = compiler.compile(&Source::new(&job.input, job.read()?))?;
+            let source = Source::new(&job.input, job.read()?);
+            if let Some(plugin) = &plugin {
+                let build = compiler.compile_with(plugin, &source, &job.key())?;
+                job.write(&[&build.code])?;
+                return Ok(Done { records: build.records, messages: build.messages });
+            }
+            let compiled = compiler.compile(&source)?;
             job.write(&[&compiled.code])?;
             Ok(Done { records: compiled.records(&job.key()), messages: compiled.messages })
         })

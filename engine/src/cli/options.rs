@@ -73,16 +73,21 @@ impl SchedulerOptions {
         settings.map(|(name, setting)| (name.to_owned(), self.applied_to(setting))).collect()
     }
 
-    fn applied_to(&self, mut options: ScheduleOptions) -> Pipeline {
+    /// `options` with these on top.
+    pub fn settings(&self, mut options: ScheduleOptions) -> ScheduleOptions {
         if let EffortName::High = self.effort {
             options.effort = Effort::High;
         }
         options.rematerialise &= !self.no_remat;
         options.max_waves = options.max_waves.into_iter().chain(self.max_waves).min();
         options.extra_margin += self.margin;
+        options
+    }
+
+    fn applied_to(&self, options: ScheduleOptions) -> Pipeline {
         let checker_steps = if self.no_check { &["remember", "check"][..] } else { &[] };
         (checker_steps.iter())
-            .try_fold(Pipeline::schedule(options), |pipeline, step| pipeline.without(step))
+            .try_fold(Pipeline::schedule(self.settings(options)), |pipeline, step| pipeline.without(step))
             .expect("the standard pipeline has the checker")
     }
 }

@@ -8,6 +8,7 @@
 mod assembly;
 mod choose;
 mod estimate;
+mod plugin;
 mod process;
 mod source;
 mod toolchain;
@@ -20,6 +21,7 @@ use wavelift_components::Severity;
 
 pub use assembly::read_allocations;
 pub use choose::choose;
+pub use plugin::{PLUGIN, Plugin, PluginBuild};
 use process::Printed;
 use source::Machine;
 pub use source::Source;

@@ -209,3 +209,23 @@ fn corpus_modules_become_code_objects() {
     let outputs = sandbox.contents("out");
     assert!(outputs.len() == modules.len() && outputs.iter().all(|(_, code)| code.starts_with(b"\x7fELF")));
 }
+
+#[test]
+fn with_the_plugin_one_llc_builds_each_module() {
+    let sandbox = Sandbox::new();
+    sandbox.run("compile ir -o out --plugin absent.so").exits(1).says("cannot find the plugin absent.so");
+    sandbox.run("compile ir -o out --plugin absent.so --search").exits(2);
+    let Some(plugin) = llvm::plugin() else { return };
+    std::os::unix::fs::symlink(plugin, sandbox.path("plugin.so")).unwrap();
+    sandbox.script("counting", "[ \"$1\" = --version ] || echo >> runs\nexec llc-22 \"$@\"");
+    sandbox.run("compile ir -o out --plugin plugin.so --llc ./counting --stats all.jsonl").succeeds();
+    assert_eq!(sandbox.read("runs").len(), sandbox.names("ir").len());
+    let records = read_records(&sandbox.read("all.jsonl")).unwrap();
+    assert!(records.iter().all(|record| record.built_by.as_deref() == Some("plugin")));
+    assert_eq!((&*records[0].file, records[0].allocation.unwrap().occupancy), ("blur.gfx942.ll", Some(8)));
+
+    sandbox.run(&format!("compile {BLUR} -o few.s --plugin plugin.so --max-waves 4")).succeeds();
+    assert!(sandbox.read("few.s").contains("; Occupancy: 4"));
+    sandbox.run("compile ir/hash.gfx1201.ll -o hash.hsaco --plugin plugin.so").succeeds();
+    assert!(std::fs::read(sandbox.path("hash.hsaco")).unwrap().starts_with(b"\x7fELF"));
+}

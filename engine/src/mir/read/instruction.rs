@@ -260,7 +260,7 @@ fn check_operands(opcode: Opcode, operands: &[Operand]) -> Result<(), String> {
 
 /// In a wave of 32, an implicit `$vcc` means `$vcc_lo`. llc prints the latter but reads only the former,
 /// so this returns whether the text has no such `$vcc_lo`.
-fn narrow_vcc(opcode: Opcode, operands: &mut [Operand]) -> bool {
+pub fn narrow_vcc(opcode: Opcode, operands: &mut [Operand]) -> bool {
     let mut is_loadable = true;
     for operand in operands {
         if let Operand::Register(register) = operand

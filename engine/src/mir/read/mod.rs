@@ -22,7 +22,9 @@ use super::{Module, ReadOptions};
 use body::BodyReader;
 use document::Keys;
 pub(super) use document::OccupancySlot;
+pub use instruction::narrow_vcc;
 use registers::RegisterTable;
+pub use staging::{StagedBlock, StagedInstruction, Staging};
 
 /// What the writer needs to know of the document that a function came from.
 #[derive(Resource, Debug)]

@@ -1,4 +1,4 @@
-//! A function in flat vectors, between parsing and spawning.
+//! A function in flat vectors, between reading and spawning.
 
 use std::ops::Range;
 
@@ -10,41 +10,61 @@ use wavelift_components::{
     Origin, PhysicalLiveIns, Region, Regions, Registers, Successors, VirtualRegister,
 };
 
-pub(super) struct StagedInstruction {
+/// An instruction of a [`Staging`].
+pub struct StagedInstruction {
+    /// Its opcode and flags.
     pub instruction: Instruction,
+    /// Its stretch of [`Staging::operands`], which follows that of the instruction before.
     pub operands: Range<usize>,
+    /// What follows its operands.
     pub annotations: Annotations,
+    /// Where it came from.
     pub origin: Origin,
+    /// Its index in [`Staging::blocks`].
     pub block: usize,
 }
 
-pub(super) struct StagedBlock {
+/// A block of a [`Staging`].
+pub struct StagedBlock {
+    /// Its id, which is its index, and its name.
     pub block: Block,
+    /// Where it came from.
     pub origin: Origin,
     /// `None` until they are inferred, if the text lists none.
     pub successors: Option<Successors>,
+    /// The physical registers that it receives.
     pub live_ins: PhysicalLiveIns,
+    /// Its stretch of [`Staging::instructions`].
     pub instructions: Range<usize>,
 }
 
+/// A function in flat vectors, from which each kind of entity is spawned in one batch. That is the
+/// fastest way to fill a world.
 #[derive(Default)]
-pub(super) struct Staging {
+pub struct Staging {
+    /// In layout order.
     pub blocks: Vec<StagedBlock>,
+    /// In layout order.
     pub instructions: Vec<StagedInstruction>,
+    /// Of all instructions.
     pub operands: Vec<Operand>,
+    /// What the instructions' annotations refer to.
     pub memory: MemoryFacts,
 }
 
 impl Staging {
+    /// Whether some instruction is a call.
     pub fn has_calls(&self) -> bool {
         self.instructions.iter().any(|staged| staged.instruction.opcode.flags().contains(OpcodeFlags::CALL))
     }
 
+    /// Whether some instruction is a flat or scratch access.
     pub fn has_flat_accesses(&self) -> bool {
         let mut flags = self.instructions.iter().map(|staged| staged.instruction.opcode.flags());
         flags.any(|flags| flags.contains(OpcodeFlags::FLAT) && !flags.contains(OpcodeFlags::FLAT_GLOBAL))
     }
 
+    /// Fills a world in which a function has just been begun.
     pub fn spawn(self, world: &mut World, registers: Vec<VirtualRegister>, next_register_number: u32) {
         let entities = world.spawn_batch(registers).collect();
         world.insert_resource(Registers { entities, next_number: next_register_number });

@@ -1,0 +1,187 @@
+//! Running one pass on one function, and deciding whether LLVM's own pass must take it instead.
+
+use std::cell::RefCell;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::panic::{self, AssertUnwindSafe};
+use std::path::Path;
+use std::sync::Once;
+
+use bevy_ecs::change_detection::Tick;
+use bevy_ecs::world::World;
+use wavelift::components::{Diagnostics, Severity};
+use wavelift::llc::{PLAIN_LLC, PLUGIN};
+use wavelift::stats::{Measurement, Record};
+use wavelift::systems::schedule::{Effort, ScheduleOptions, ScheduleSummary};
+use wavelift::{EngineError, FunctionResult, Pipeline, Worker};
+
+use crate::edits::Edits;
+use crate::interface::{Level, PassKind, RawFunction, RawRequest};
+use crate::load::load;
+
+thread_local! {
+    /// By pass. A worker is out of its place while it runs, so one that panics is never used again.
+    static WORKERS: RefCell<[Option<Worker>; 3]> = RefCell::default();
+}
+
+/// What LLVM is to do.
+#[derive(Default)]
+pub struct Outcome {
+    /// `None` if its own pass must take the function.
+    pub edits: Option<Edits>,
+    pub messages: Vec<(Level, String)>,
+}
+
+/// Runs the standard pipeline of the pass that is asked for. It never panics.
+pub fn run(request: &RawRequest, function: &RawFunction) -> Outcome {
+    static SILENCE: Once = Once::new();
+    // A panic becomes one of LLVM's diagnostics. The hook is the plugin's own, like its standard library.
+    SILENCE.call_once(|| panic::set_hook(Box::new(|_| ())));
+    Job { request, function }.run(pipeline)
+}
+
+fn pipeline(request: &RawRequest) -> Pipeline {
+    match request.pass {
+        PassKind::FixSgprCopies => Pipeline::fix_sgpr_copies(),
+        PassKind::VgprLiveRanges => Pipeline::vgpr_live_ranges(),
+        PassKind::Schedule => Pipeline::schedule(ScheduleOptions {
+            rematerialise: request.rematerialises,
+            effort: if request.is_high_effort { Effort::High } else { Effort::Normal },
+            extra_margin: request.margin.clamp(-256, 256),
+            max_waves: (request.max_waves > 0).then_some(request.max_waves),
+        }),
+    }
+}
+
+struct Job<'a> {
+    request: &'a RawRequest<'a>,
+    function: &'a RawFunction<'a>,
+}
+
+impl Job<'_> {
+    fn run(&self, pipeline: fn(&RawRequest) -> Pipeline) -> Outcome {
+        let place = self.request.pass as usize;
+        let attempt = AssertUnwindSafe(|| {
+            let idle = WORKERS.with_borrow_mut(|workers| workers[place].take());
+            let mut worker = idle.unwrap_or_else(|| Worker::new(pipeline(self.request)));
+            let outcome = self.work(&mut worker);
+            WORKERS.with_borrow_mut(|workers| workers[place] = Some(worker));
+            outcome
+        });
+        panic::catch_unwind(attempt).unwrap_or_else(|panic| {
+            self.hand_back(Level::Warning, &EngineError::from_panic(&*panic).to_string())
+        })
+    }
+
+    fn work(&self, worker: &mut Worker) -> Outcome {
+        let mut loaded = Tick::new(0);
+        let fill = |world: &mut World| {
+            load(self.function, self.request.dynamic_lds_bytes, world).map(|tick| loaded = tick)
+        };
+        let world = match worker.run(fill) {
+            Ok(world) => world,
+            Err(cause) => return self.hand_back(Level::Warning, &cause),
+        };
+        let mut outcome = self.conclude(loaded, world);
+        if !self.request.statistics.is_empty() {
+            let failure = self.write_record(world, outcome.edits.is_some()).err();
+            outcome.messages.extend(failure.map(|message| (Level::Error, message)));
+        }
+        outcome
+    }
+
+    fn conclude(&self, loaded: Tick, world: &mut World) -> Outcome {
+        let Diagnostics(diagnostics) = world.resource();
+        if let Some(failure) = diagnostics.iter().find(|diagnostic| diagnostic.severity > Severity::Note) {
+            let by =
+                if failure.severity == Severity::Rejected { "the checker rejected the result: " } else { "" };
+            return self.hand_back(Level::Warning, &format!("{by}{}", failure.message));
+        }
+        if world.get_resource::<ScheduleSummary>().is_some_and(|summary| summary.iglp_regions > 0) {
+            return self
+                .hand_back(Level::Remark, "it uses IGLP_OPT, which only LLVM's scheduler carries out");
+        }
+        let name = self.function.name.text();
+        let notes = diagnostics.iter().map(|note| format!("wavelift: in `{name}`: {}", note.message));
+        let messages = notes.map(|text| (Level::Remark, text)).collect();
+        match Edits::since(loaded, self.function, world) {
+            Ok(edits) => Outcome { edits: Some(edits), messages },
+            Err(cause) => self.hand_back(Level::Warning, &cause),
+        }
+    }
+
+    fn hand_back(&self, level: Level, cause: &str) -> Outcome {
+        let pass = match self.request.pass {
+            PassKind::FixSgprCopies => "SGPR copy fix-up",
+            PassKind::VgprLiveRanges => "VGPR live-range pass",
+            PassKind::Schedule => "scheduler",
+        };
+        let text = format!("wavelift: `{}` is left to LLVM's own {pass}: {cause}", self.function.name.text());
+        Outcome { edits: None, messages: vec![(level, text)] }
+    }
+
+    /// One write appends the whole line, so the compilers of a parallel build can share a file.
+    fn write_record(&self, world: &mut World, is_ours: bool) -> Result<(), String> {
+        let result = FunctionResult {
+            name: self.function.name.text().into_owned(),
+            diagnostics: world.resource::<Diagnostics>().0.clone(),
+            value: Measurement::take(world),
+        };
+        let mut record = Record::new(&self.function.file.text(), &result);
+        record.built_by = Some(if is_ours { PLUGIN } else { PLAIN_LLC }.to_owned());
+        record.after.take_if(|_| !is_ours);
+        let path = Path::new(OsStr::from_bytes(&self.request.statistics));
+        (File::options().create(true).append(true).open(path))
+            .and_then(|mut file| file.write_all(record.to_line().as_bytes()))
+            .map_err(|error| format!("wavelift: cannot write statistics to {}: {error}", path.display()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bevy_ecs::system::ResMut;
+    use wavelift::components::Span;
+
+    use super::*;
+    use crate::interface::Slice;
+
+    fn outcome_of(pipeline: fn(&RawRequest) -> Pipeline) -> (bool, Vec<(Level, String)>) {
+        let request = RawRequest {
+            statistics: Slice::default(),
+            pass: PassKind::Schedule,
+            max_waves: 0,
+            dynamic_lds_bytes: 0,
+            margin: 0,
+            is_high_effort: false,
+            rematerialises: true,
+        };
+        let function = RawFunction { name: b"f"[..].into(), gpu: b"gfx942"[..].into(), ..Default::default() };
+        let outcome = Job { request: &request, function: &function }.run(pipeline);
+        (outcome.edits.is_some(), outcome.messages)
+    }
+
+    fn handed_back(cause: &str) -> (bool, Vec<(Level, String)>) {
+        (false, vec![(Level::Warning, format!("wavelift: `f` is left to LLVM's own scheduler: {cause}"))])
+    }
+
+    #[test]
+    fn a_panic_hands_the_function_back_and_spoils_no_later_one() {
+        fn explode() {
+            panic!("out of range");
+        }
+        let outcome = outcome_of(|_| Pipeline::none().then("explode", explode));
+        assert_eq!(outcome, handed_back("internal error: out of range"));
+        assert_eq!(outcome_of(|_| Pipeline::none()), (true, Vec::new()));
+    }
+
+    #[test]
+    fn a_rejected_result_is_not_applied() {
+        fn reject(mut diagnostics: ResMut<Diagnostics>) {
+            diagnostics.report(Severity::Rejected, Span::EMPTY, "a load passed a store");
+        }
+        let outcome = outcome_of(|_| Pipeline::none().then("reject", reject));
+        assert_eq!(outcome, handed_back("the checker rejected the result: a load passed a store"));
+    }
+}
