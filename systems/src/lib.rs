@@ -17,5 +17,4 @@ pub mod remat;
 pub mod schedule;
 pub mod sgpr_copies;
 pub mod stage;
-pub mod tune;
 pub mod vgpr_live_range;

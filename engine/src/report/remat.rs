@@ -35,6 +35,7 @@ pub(super) fn attempts(world: &World, lines: &Lines) -> Vec<Attempt> {
         let aim = match attempt.objective {
             Objective::RemoveSpills => "fewer spills".to_owned(),
             Objective::Waves(waves) => format!("{waves} waves"),
+            Objective::Room(waves) => format!("room to hide latency at {waves} waves"),
         };
         let (before, after) = (Counts::from(attempt.before), Counts::from(attempt.after));
         let mut copies: BTreeMap<(u32, u32), usize> = BTreeMap::new();

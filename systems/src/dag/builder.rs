@@ -27,7 +27,9 @@ impl Edges {
     /// Makes the node in hand wait for the result of `from`.
     #[inline]
     pub fn wait_for(&mut self, from: NodeId, kind: EdgeKind) {
-        self.add(from, kind, self.timings[from.index()].latency);
+        let (earlier, later) = (self.timings[from.index()], self.timings[self.node.index()]);
+        let stays_in_matrix_unit = earlier.matrix > 0 && later.matrix > 0;
+        self.add(from, kind, if stays_in_matrix_unit { earlier.matrix.into() } else { earlier.latency });
     }
 
     /// Makes the node in hand follow `from`.
@@ -79,8 +81,10 @@ impl<'w> Builder<'w> {
             listed: vec![(NodeId(0), 0); count],
         };
         let footprints = Footprints::of(digest, self.facts);
-        let mut memory =
-            digest.traits.intersects(Traits::STORE | Traits::BARRIER).then(|| MemoryOrder::new(&footprints));
+        let mut memory = digest
+            .traits
+            .intersects(Traits::STORE | Traits::BARRIER)
+            .then(|| MemoryOrder::new(self.target, &footprints));
         let mut hints = HintOrder::of(self.world, digest, keeps_groups);
         self.physical.clear();
         for node in (0..count).map(NodeId::new) {

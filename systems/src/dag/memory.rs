@@ -5,7 +5,7 @@
 //! becomes its floor: it follows all that is in the window, and all later accesses follow it. That bounds
 //! the work for each access, so time and edges stay linear.
 
-use wavelift_components::target::{OpcodeFlags, opcode};
+use wavelift_components::target::{OpcodeFlags, Target, opcode};
 
 use super::EdgeKind;
 use super::alias::{Footprint, Footprints, Memories};
@@ -31,6 +31,8 @@ struct Window<'a> {
 
 pub(super) struct MemoryOrder<'a> {
     footprints: &'a Footprints<'a>,
+    /// Whether a work-group barrier, which follows a fence, waits for all accesses, as it does before gfx90a.
+    barriers_drain: bool,
     next_footprint: usize,
     barrier: Option<NodeId>,
     /// What must come before the next barrier, and whether it is an access to LDS.
@@ -40,9 +42,10 @@ pub(super) struct MemoryOrder<'a> {
 }
 
 impl<'a> MemoryOrder<'a> {
-    pub fn new(footprints: &'a Footprints<'a>) -> Self {
+    pub fn new(target: Target, footprints: &'a Footprints<'a>) -> Self {
         Self {
             footprints,
+            barriers_drain: target.generation() == 9 && !target.has_unified_vgprs(),
             next_footprint: 0,
             barrier: None,
             since_barrier: Vec::new(),
@@ -78,7 +81,7 @@ impl<'a> MemoryOrder<'a> {
         // A fence waits until LDS has answered.
         let is_fence = node.opcode == opcode!("ATOMIC_FENCE");
         for (earlier, is_local) in self.since_barrier.drain(..) {
-            if is_fence && is_local {
+            if is_fence && (is_local || self.barriers_drain) {
                 edges.wait_for(earlier, EdgeKind::Barrier);
             } else {
                 edges.follow(earlier, EdgeKind::Barrier);

@@ -14,6 +14,8 @@ const RDNA: MemoryLatencies = MemoryLatencies { vector: 340, local: 48, scalar: 
 
 /// The slots that a WMMA holds its unit for. LLVM's model has no figure.
 const WMMA_SLOTS: u8 = 16;
+/// Other units must wait this much longer for an MFMA's result than the matrix unit itself.
+const MFMA_RESULT_SLOTS: u16 = 3;
 /// The slowest that a vector instruction issues: at a quarter of the full rate.
 const QUARTER_RATE: u32 = 4;
 /// On RDNA, LLVM's model gives quarter-rate instructions at least this latency.
@@ -50,7 +52,11 @@ impl Timing {
         } else if flags.contains(OpcodeFlags::WMMA) {
             Self { latency: WMMA_SLOTS.into(), issue: 1, matrix: WMMA_SLOTS }
         } else if target.matrix_cycles(opcode) > 1 {
-            Self { latency: latency as u16, issue: 1, matrix: target.matrix_cycles(opcode) as u8 }
+            Self {
+                latency: latency as u16 + MFMA_RESULT_SLOTS,
+                issue: 1,
+                matrix: target.matrix_cycles(opcode) as u8,
+            }
         } else if flags.contains(OpcodeFlags::VALU) {
             let slow = if latency >= RDNA_SLOW_LATENCY { QUARTER_RATE } else { 1 };
             Self {

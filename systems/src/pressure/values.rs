@@ -67,6 +67,7 @@ pub struct Values {
     first_written: Vec<u32>,
     reads: Lists<ValueId>,
     readers: Lists<NodeId>,
+    read_counts: Vec<u32>,
     at_entry: Pressure,
     at_exit: Pressure,
 }
@@ -130,8 +131,7 @@ impl Values {
 
     /// For each value, how many reads keep it alive. Leaving the region counts as one.
     pub fn pending_reads(&self) -> Vec<u32> {
-        let counts = self.readers.iter().zip(&self.values);
-        counts.map(|(readers, value)| readers.len() as u32 + u32::from(value.is_live_out)).collect()
+        self.read_counts.clone()
     }
 
     /// Follows `order`, and calls `visit` with the pressure at each node.
@@ -318,6 +318,9 @@ impl<'a> Builder<'a> {
         let reads = self.built.reads.iter().zip((0..).map(NodeId));
         let pairs = reads.flat_map(|(values, node)| values.iter().map(move |value| (value.index(), node)));
         self.built.readers = Lists::grouped(self.built.values.len(), pairs);
+        let counts = self.built.readers.iter().zip(&self.built.values);
+        self.built.read_counts =
+            counts.map(|(readers, value)| readers.len() as u32 + u32::from(value.is_live_out)).collect();
         self.built
     }
 }

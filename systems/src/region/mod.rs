@@ -36,6 +36,8 @@ use gather::{Code, Gatherer};
 /// Everything that is derived from a region. It is inserted at once, so that the entity moves only once.
 type Analyses = (Digest, Order, RegionLiveness, PassingThrough, Values, Peak, Dag, RecipesTried);
 
+type EditedInstruction = Or<(Changed<Instruction>, Changed<Operands>)>;
+
 /// Marks the regions stale in which a system has changed instructions, operands or classes directly.
 ///
 /// Edits of instructions through [`EditFunction`] need no such step.
@@ -45,25 +47,29 @@ pub fn notice_edits(world: &mut World) {
     let older = |one: Tick, other: Tick| if one.is_newer_than(other, now) { other } else { one };
     let Some(oldest) = orders.iter(world).map(|order| order.last_changed()).reduce(older) else { return };
 
-    let mut operands = world.query::<(Ref<Operand>, &OperandOf)>();
-    let mut instructions = world.query::<(Entity, Ref<Instruction>, Ref<Operands>)>();
-    let mut registers = world.query::<Ref<VirtualRegister>>();
-    let operands = operands.iter(world).map(|(operand, owner)| (owner.0, operand.last_changed()));
-    let instructions = instructions
-        .iter(world)
-        .flat_map(|(entity, own, list)| [(entity, own.last_changed()), (entity, list.last_changed())]);
+    let mut operands = world.query_filtered::<(Ref<Operand>, &OperandOf), Changed<Operand>>();
+    let mut instructions =
+        world.query_filtered::<(Entity, Ref<Instruction>, Ref<Operands>), EditedInstruction>();
+    let mut registers = world.query_filtered::<Ref<VirtualRegister>, Changed<VirtualRegister>>();
+    let (edits, reclassed) = world.last_change_tick_scope(oldest, |world| {
+        let operands = operands.iter(world).map(|(operand, owner)| (owner.0, operand.last_changed()));
+        let instructions = instructions
+            .iter(world)
+            .flat_map(|(entity, own, list)| [(entity, own.last_changed()), (entity, list.last_changed())]);
+        let reclassed = registers.iter(world).filter(|register| register.is_changed_after(register.added()));
+        (
+            operands.chain(instructions).collect::<Vec<_>>(),
+            reclassed.map(|register| register.last_changed()).max_by_key(|tick| tick.get()),
+        )
+    });
     let is_stale = |region: Entity, tick: Tick| {
         orders.get_manual(world, region).is_ok_and(|order| tick.is_newer_than(order.last_changed(), now))
     };
-    let mut stale = Vec::new();
-    operands.chain(instructions).filter(|(_, tick)| tick.is_newer_than(oldest, now)).for_each(
-        |(instruction, tick)| {
-            stale.extend(Some(world.region_of(instruction)).filter(|&region| is_stale(region, tick)));
-        },
-    );
+    let edited = edits.into_iter().map(|(instruction, tick)| (world.region_of(instruction), tick));
+    let mut stale: Vec<_> =
+        edited.filter(|&(region, tick)| is_stale(region, tick)).map(|(region, _)| region).collect();
     // Registers do not know where they are named, so a new class makes every region stale.
-    let reclassed = registers.iter(world).filter(|register| register.is_changed_after(register.added()));
-    if let Some(newest) = reclassed.map(|register| register.last_changed()).max_by_key(|tick| tick.get()) {
+    if let Some(newest) = reclassed {
         stale.extend(
             world.resource::<RegionMap>().entities().iter().filter(|&&region| is_stale(region, newest)),
         );

@@ -43,6 +43,8 @@ pub enum Objective {
     RemoveSpills,
     /// This many waves.
     Waves(u32),
+    /// Registers to spare for hiding latency, at this many waves.
+    Room(u32),
 }
 
 /// How an attempt ended.

@@ -24,7 +24,6 @@ bitflags! {
 
 const IMPURE: Traits = Traits::all()
     .difference(Traits::INVARIANT_LOAD)
-    .difference(Traits::FENCED)
     .difference(Traits::READS_EXEC)
     .difference(Traits::READS_EXEC_AS_DATA)
     .difference(Traits::READS_MASK)
@@ -38,7 +37,7 @@ pub(super) fn needs(digest: &Digest, id: NodeId) -> Option<Needs> {
     let computes = flags.intersects(OpcodeFlags::SALU | OpcodeFlags::VALU)
         || matches!(node.opcode, Opcode::COPY | Opcode::IMPLICIT_DEF);
     if node.traits.intersects(IMPURE)
-        || !is_load && (!computes || node.traits.contains(Traits::FENCED))
+        || !is_load && !computes
         || !references.last().is_some_and(Reference::is_def)
         || references.iter().any(|reference| reference.flags.contains(RegisterFlags::IMPLICIT))
     {

@@ -8,15 +8,30 @@ use crate::analysis::catch_up;
 use crate::checkpoint::Checkpoint;
 use crate::flow::Loops;
 use crate::pressure::{File, Pressure, function_peak};
-use crate::schedule::{Draft, Goal, Ladder, ScheduleOptions, lower_regions_to, take_draft, total_excess};
-use crate::tune::knob;
+use crate::schedule::{
+    Draft, Effort, Goal, Ladder, ScheduleOptions, VALUE_OF_WAVES_IN_HAND, lower_regions_to, take_draft,
+    total_excess,
+};
 
 /// How often the stage plans, applies and reschedules for one goal.
 const MAX_ROUNDS: usize = 4;
 /// The issue slots that a spilled register is taken to cost each time that its hottest point runs, by file.
 const SPILL_PRICES: [f32; 3] = [4.0, 24.0, 24.0];
+/// What waves are worth that take extra instructions; see [`Draft::beats`].
+const VALUE_OF_WAVES_BOUGHT: f32 = 0.27;
+/// Making room frees one VGPR in this many, for no more than this share of the cost.
+const VGPRS_PER_SPARE: i32 = 8;
+const PRICE_OF_ROOM: f32 = 0.04;
 /// What keeping all values out of the AGPRs is worth, as a gain in the logarithm of waves.
 const NO_OVERFLOW_GAIN: f32 = 0.1;
+
+/// Room is made for a function whose exposed stalls are more than this share of its work.
+fn stalls_worth_room(effort: Effort) -> f32 {
+    match effort {
+        Effort::Normal => 0.4,
+        Effort::High => 0.1,
+    }
+}
 
 fn is_enabled(world: &mut World) -> bool {
     world.init_resource::<RematLog>();
@@ -45,12 +60,45 @@ pub fn gain_waves(world: &mut World) {
         return;
     }
     let mut draft = take_draft(world);
-    // Waves that were within reach and were given up need not be bought.
-    if draft.goal.waves == world.resource::<Goal>().waves && !draft.goal.is_exceeded {
+    let reached = *world.resource::<Goal>();
+    if draft.goal.waves < reached.waves {
+        // These waves were given up for the sake of latency. With more room they may be worth having.
+        draft = make_room(world, reached, draft, VALUE_OF_WAVES_IN_HAND);
+    } else if !draft.goal.is_exceeded {
         draft = best_above(world, draft);
+        let stalls = draft.cost.stalled / draft.goal.waves as f32;
+        if draft.is_cramped()
+            && stalls > stalls_worth_room(world.resource::<ScheduleOptions>().effort) * draft.cost.busy
+        {
+            draft = make_room(world, draft.goal, draft, 0.0);
+        }
     }
     world.insert_resource(draft.goal);
     world.insert_resource(draft);
+}
+
+/// Lowers pressure below a goal that is already met, and keeps that if the draft then beats `base`.
+fn make_room(world: &mut World, mut goal: Goal, base: Draft, wave_value: f32) -> Draft {
+    let vgprs = function_peak(world)[File::Vgpr].min(goal.limit[File::Vgpr]);
+    let mut limit = goal.limit.max(function_peak(world));
+    limit[File::Vgpr] = vgprs - (vgprs / VGPRS_PER_SPARE).max(4);
+    let total = base.cost.with_waves(base.goal.waves) * PRICE_OF_ROOM;
+    let mut budget = Budget { total, waves: goal.waves, ..Budget::unlimited() };
+
+    let checkpoint = Checkpoint::begin(world);
+    let mut attempt = Attempt::begin(world, Objective::Room(goal.waves));
+    play_round(world, limit, &mut budget, &mut attempt);
+    let has_room = !attempt.recomputed.is_empty() && goal.is_met(world);
+    let draft = has_room.then(|| Draft::new(world, goal)).filter(|draft| draft.beats(&base, wave_value));
+    if draft.is_some() {
+        attempt.outcome = Outcome::Kept;
+        checkpoint.commit(world);
+    } else {
+        attempt.outcome = if has_room { Outcome::Unprofitable } else { Outcome::Missed };
+        checkpoint.roll_back(world);
+    }
+    world.resource_mut::<RematLog>().0.push(attempt);
+    draft.unwrap_or(base)
 }
 
 /// A step up the ladder that can still be undone.
@@ -70,8 +118,9 @@ fn best_above(world: &mut World, base: Draft) -> Draft {
     }
     let mut best = None;
     for Step { checkpoint, goal, attempt } in steps.into_iter().rev() {
-        best = best
-            .or_else(|| Some(Draft::new(world, goal)).filter(|draft| draft.beats(&base, knob("gamma", 0.3))));
+        best = best.or_else(|| {
+            Some(Draft::new(world, goal)).filter(|draft| draft.beats(&base, VALUE_OF_WAVES_BOUGHT))
+        });
         let outcome = if best.is_some() { Outcome::Kept } else { Outcome::Unprofitable };
         world.resource_mut::<RematLog>().0[attempt].outcome = outcome;
         if best.is_some() { checkpoint.commit(world) } else { checkpoint.roll_back(world) }
@@ -87,7 +136,7 @@ fn climb(world: &mut World, from: Goal, base: &Draft) -> Option<Step> {
     if goal.allowed[File::Sgpr] == from.allowed[File::Sgpr] {
         goal.limit[File::Sgpr] = goal.limit[File::Sgpr].max(function_peak(world)[File::Sgpr]);
     }
-    let total = base.cost.with_waves(base.goal.waves) * knob("alpha", 0.3) * gain;
+    let total = base.cost.with_waves(base.goal.waves) * VALUE_OF_WAVES_BOUGHT * gain;
     let tolerance = Pressure::of(File::Vgpr, goal.allowed[File::Vgpr] - goal.limit[File::Vgpr]);
     let budget = Budget { total, tolerance: Some(tolerance), waves: goal.waves, ..Budget::unlimited() };
 

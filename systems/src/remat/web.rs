@@ -106,8 +106,8 @@ impl<'w> Web<'w> {
             }));
         }
         Self {
-            slots: Vec::new(),
-            lives: Vec::new(),
+            slots: Vec::with_capacity(mentions.len() / 2),
+            lives: Vec::with_capacity(line.len() as usize),
             copies: Vec::new(),
             planned_registers: Vec::new(),
             first_references,
@@ -186,15 +186,15 @@ impl<'w> Web<'w> {
 
     /// The lives that a step writes.
     pub fn results_of(&mut self, step: StepId) -> SmallVec<[LifeId; 4]> {
-        let defs: SmallVec<[SlotId; 2]> = match self.copy(step) {
-            Some(copy) => copy.slots.clone().map(SlotId).filter(|&slot| self.slot(slot).is_def).collect(),
-            None => {
-                let defs =
-                    self.references(step.0).iter().enumerate().filter(|(_, reference)| reference.is_def());
-                defs.map(|(index, _)| self.real_slot(step.0, index)).collect()
-            }
-        };
-        defs.iter().flat_map(|&def| self.slot(def).lives.iter().copied()).collect()
+        let (mut results, copy) = (SmallVec::new(), self.copy(step).map(|copy| copy.slots.clone()));
+        let references = self.references(self.source(step));
+        for index in references.iter().take_while(|reference| !reference.is_def()).count()..references.len() {
+            let def = copy
+                .as_ref()
+                .map_or_else(|| self.real_slot(step.0, index), |slots| SlotId(slots.start + index as u32));
+            results.extend_from_slice(&self.slot(def).lives);
+        }
+        results
     }
 
     #[inline]

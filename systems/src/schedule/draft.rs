@@ -5,15 +5,16 @@ use wavelift_components::target::KernelAttributes;
 use wavelift_components::{Body, ReadFunction, RegionId};
 
 use super::forecast::{Forecast, PLACES};
-use super::latency::{Pace, list_schedule};
+use super::latency::list_schedule;
 use super::{Cost, Goal, Ladder, RegionView};
 use crate::analysis::catch_up;
 use crate::flow::Frequencies;
 use crate::liveness::PassingThrough;
 use crate::pressure::{File, Pressure, function_peak, region_peak};
 use crate::region::{NodeId, Order, RegionMap, set_order};
-use crate::tune::knob;
 
+/// What waves that order alone can reach are worth; see [`Draft::beats`].
+pub(crate) const VALUE_OF_WAVES_IN_HAND: f32 = 0.6;
 /// What the copies to and from AGPRs are taken to add, where values overflow into them.
 const OVERFLOW_PENALTY: f32 = 1.05;
 /// The AGPRs that hiding latency may fill beyond what the function needs anyway.
@@ -28,8 +29,6 @@ const LAST_RETRY: u32 = 5;
 /// How many registers beyond the budget are traced to their regions.
 const MAX_OVERFLOWS: usize = 64;
 
-const PACES: [Pace; 2] = [Pace::Guide, Pace::MatrixUnit];
-
 /// An order for each region, not yet applied.
 #[derive(Resource, Clone, Debug)]
 pub struct Draft {
@@ -38,6 +37,8 @@ pub struct Draft {
     /// What a run would cost.
     pub cost: Cost,
     regions: Vec<RegionDraft>,
+    /// Whether it had to give up registers that its goal allows.
+    has_retreated: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -67,7 +68,8 @@ impl Draft {
                 .min(function_peak(world)[File::Vgpr].max(PLACES as i32) + AGPRS_FOR_LATENCY);
         }
         let regions = map.entities().iter().map(|&region| RegionDraft::new(world, region, limit, goal.waves));
-        let mut draft = Self { goal, cost: Cost::default(), regions: regions.collect() };
+        let mut draft =
+            Self { goal, cost: Cost::default(), regions: regions.collect(), has_retreated: false };
         for retry in 0..=LAST_RETRY {
             let Some(forecast) = draft.overshoot(world) else { break };
             draft.retreat(world, &forecast, retry);
@@ -100,6 +102,7 @@ impl Draft {
 
     /// Drafts the fullest regions around each overflow again, with less room. Each retry takes more.
     fn retreat(&mut self, world: &World, forecast: &Forecast, retry: u32) {
+        self.has_retreated = true;
         let cut = forecast.vgprs - self.goal.allowed[File::Vgpr] + (1 << retry);
         let mut is_blamed = vec![retry == LAST_RETRY; self.regions.len()];
         let spans = forecast
@@ -127,11 +130,16 @@ impl Draft {
         }
     }
 
+    /// Whether more registers could have made this draft better.
+    pub fn is_cramped(&self) -> bool {
+        self.has_retreated || !(self.peak() + UNUSED_ROOM).fits(self.goal.limit)
+    }
+
     /// Whether the registers of a lower goal could make up for its waves.
     fn could_lose_to(&self, lower: &Goal) -> bool {
         let hoped = Cost { stalled: self.cost.stalled * STALLS_THAT_REMAIN, ..self.cost };
-        score(hoped, lower, knob("beta", 0.6)) < score(self.cost, &self.goal, knob("beta", 0.6))
-            && !(self.peak() + UNUSED_ROOM).fits(self.goal.limit)
+        score(hoped, lower, VALUE_OF_WAVES_IN_HAND) < score(self.cost, &self.goal, VALUE_OF_WAVES_IN_HAND)
+            && self.is_cramped()
     }
 }
 
@@ -143,29 +151,17 @@ impl RegionDraft {
 
     fn new(world: &World, region: Entity, limit: Pressure, waves: u32) -> Self {
         let (view, unchanged) = (RegionView::of(world, region), Self::unchanged(world, region));
-        let uses_matrix = view.dag.nodes().any(|node| view.dag.timing(node).matrix > 0);
-        if unchanged.cost.stalled == 0.0 && !uses_matrix || !view.dag.has_choices() {
+        let uses_matrix = || view.dag.nodes().any(|node| view.dag.timing(node).matrix > 0);
+        if unchanged.cost.stalled == 0.0 && !uses_matrix() || !view.dag.has_choices() {
             return unchanged;
         }
         let PassingThrough(through) = *world.component(region);
-        let mut best = unchanged;
-        for &pace in &PACES[knob("pace0", 0.0) as usize * usize::from(uses_matrix)..if uses_matrix {
-            knob("paces", 2.0) as usize
-        } else {
-            1
-        }] {
-            let order = list_schedule(view, limit - through, pace);
-            let cost = Cost::of(view.dag, &order);
-            if cost.with_waves(waves) < best.cost.with_waves(waves) {
-                best = Self {
-                    peak: view.values.peak(&order) + through,
-                    order: Some(order),
-                    cost,
-                    limit: limit[File::Vgpr],
-                };
-            }
+        let order = list_schedule(view, limit - through);
+        let cost = Cost::of(view.dag, &order);
+        if cost.with_waves(waves) >= unchanged.cost.with_waves(waves) {
+            return unchanged;
         }
-        best
+        Self { peak: view.values.peak(&order) + through, order: Some(order), cost, limit: limit[File::Vgpr] }
     }
 }
 
@@ -177,7 +173,7 @@ pub fn choose_occupancy(world: &mut World) {
     while world.resource::<KernelAttributes>().is_entry
         && let Some(lower) = ladder.below(&best.goal).filter(|lower| best.could_lose_to(lower))
         && let Some(draft) =
-            Some(Draft::new(world, lower)).filter(|draft| draft.beats(&best, knob("beta", 0.6)))
+            Some(Draft::new(world, lower)).filter(|draft| draft.beats(&best, VALUE_OF_WAVES_IN_HAND))
     {
         best = draft;
     }

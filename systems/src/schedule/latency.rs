@@ -10,6 +10,7 @@ use std::collections::BinaryHeap;
 
 use super::RegionView;
 use super::headroom::Headroom;
+use super::rank_set::RankSet;
 use crate::pressure::{File, Pressure};
 use crate::region::NodeId;
 
@@ -20,18 +21,9 @@ const RESERVE: Pressure = Pressure::new(8, 10, 0);
 /// For a value with more readers than this, moving the last one is not credited as shortening its life.
 const MAX_READERS_TO_SCAN: usize = 16;
 
-/// When instructions for the matrix unit are due.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Pace {
-    /// At their time in the guide.
-    Guide,
-    /// As soon as the unit can take them, so that other work is left to fill the time in between.
-    MatrixUnit,
-}
-
 /// An order for the region that stalls little, and nowhere raises pressure above `limit`.
-pub(super) fn list_schedule(view: RegionView, limit: Pressure, pace: Pace) -> Vec<NodeId> {
-    ListScheduler::new(view, limit, pace).run()
+pub(super) fn list_schedule(view: RegionView, limit: Pressure) -> Vec<NodeId> {
+    ListScheduler::new(view, limit).run()
 }
 
 #[derive(Clone, Copy, Default)]
@@ -63,7 +55,8 @@ struct ListScheduler<'a> {
     now: u32,
     matrix_free_at: u32,
     /// Nodes whose inputs have arrived, by rank: those for the matrix unit, and the others.
-    available: [MinHeap<(u32, NodeId)>; 2],
+    available: [RankSet; 2],
+    by_rank: Vec<NodeId>,
     /// Nodes whose inputs are under way, by the slot of arrival.
     in_flight: MinHeap<(u32, NodeId)>,
     /// Nodes that found no room, by the guide position that the front must pass first.
@@ -71,7 +64,7 @@ struct ListScheduler<'a> {
 }
 
 impl<'a> ListScheduler<'a> {
-    fn new(view: RegionView<'a>, limit: Pressure, pace: Pace) -> Self {
+    fn new(view: RegionView<'a>, limit: Pressure) -> Self {
         let RegionView { dag, values, order } = view;
         let mut profile = Vec::with_capacity(order.len());
         values.walk(order, |pressure| profile.push(limit - pressure));
@@ -79,20 +72,24 @@ impl<'a> ListScheduler<'a> {
         for (&node, position) in order.iter().zip(0..) {
             values.read_by(node).iter().for_each(|value| lives[value.index()].1 = position);
         }
-        let nodes = rank_by_deadline(view, pace);
-        let roots = dag.nodes().filter(|node| nodes[node.index()].waiting == 0);
-        Self {
+        let (nodes, by_rank) = rank_by_deadline(view);
+        let mut scheduler = Self {
             view,
-            in_flight: roots.map(|node| Reverse((0, node))).collect(),
+            by_rank,
+            in_flight: MinHeap::new(),
             nodes,
             headroom: File::ALL.map(|file| Headroom::new(profile.iter().map(|free| free[file]))),
             lives,
             front: 0,
             now: 0,
             matrix_free_at: 0,
-            available: Default::default(),
+            available: [RankSet::new(dag.len()), RankSet::new(dag.len())],
             parked: MinHeap::new(),
-        }
+        };
+        dag.nodes()
+            .filter(|&node| dag.predecessors(node).is_empty())
+            .for_each(|root| scheduler.make_available(root));
+        scheduler
     }
 
     fn run(mut self) -> Vec<NodeId> {
@@ -115,16 +112,17 @@ impl<'a> ListScheduler<'a> {
     fn pick(&mut self) -> NodeId {
         loop {
             self.release();
-            let matrix_is_free = self.matrix_free_at <= self.now;
-            let [matrix, other] = &mut self.available;
-            let from_matrix = matrix_is_free && matrix.peek() > other.peek();
-            let Some(Reverse((_, node))) = if from_matrix { matrix } else { other }.pop() else {
+            let [matrix, other] = [self.available[0].lowest(), self.available[1].lowest()];
+            let Some(rank) =
+                matrix.filter(|_| self.matrix_free_at <= self.now).into_iter().chain(other).min()
+            else {
                 let arrival = self.in_flight.peek().map(|&Reverse((slot, _))| slot);
-                let matrix_free = (!self.available[0].is_empty()).then_some(self.matrix_free_at);
-                self.now =
-                    arrival.into_iter().chain(matrix_free).min().expect("the front is ready or in flight");
+                let next_event = arrival.into_iter().chain(matrix.map(|_| self.matrix_free_at)).min();
+                self.now = next_event.expect("the front is ready or in flight");
                 continue;
             };
+            self.available[usize::from(Some(rank) == other)].remove(rank);
+            let node = self.by_rank[rank as usize];
             if self.nodes[node.index()].waiting == ISSUED {
                 continue;
             }
@@ -152,7 +150,7 @@ impl<'a> ListScheduler<'a> {
     #[inline]
     fn make_available(&mut self, node: NodeId) {
         let unit = usize::from(self.view.dag.timing(node).matrix == 0);
-        self.available[unit].push(Reverse((self.nodes[node.index()].rank, node)));
+        self.available[unit].insert(self.nodes[node.index()].rank);
     }
 
     /// The last guide position that has no room for what the node would add to it, if there is one.
@@ -240,8 +238,8 @@ impl<'a> ListScheduler<'a> {
     }
 }
 
-/// Each node's state at the start.
-fn rank_by_deadline(view: RegionView, pace: Pace) -> Vec<NodeState> {
+/// Each node's state at the start, and the nodes by rank.
+fn rank_by_deadline(view: RegionView) -> (Vec<NodeState>, Vec<NodeId>) {
     let (dag, guide) = (view.dag, &view.order[..view.dag.len()]);
     let mut nodes = vec![NodeState::default(); dag.len()];
     let mut deadlines = vec![0i64; dag.len()];
@@ -249,9 +247,9 @@ fn rank_by_deadline(view: RegionView, pace: Pace) -> Vec<NodeState> {
     for (&node, position) in guide.iter().zip(0..) {
         let timing = dag.timing(node);
         deadlines[node.index()] = if timing.matrix > 0 {
-            now = now.max(matrix_free);
-            let start = if pace == Pace::Guide { now } else { matrix_free };
-            matrix_free = start + i64::from(timing.matrix);
+            // Due as soon as the unit can take it, so that other work is left to fill the time in between.
+            let start = matrix_free;
+            (now, matrix_free) = (now.max(start), start + i64::from(timing.matrix));
             start
         } else {
             now
@@ -274,10 +272,10 @@ fn rank_by_deadline(view: RegionView, pace: Pace) -> Vec<NodeState> {
         nodes[node.index()].is_urgent =
             is_urgent || dag.timing(node).is_long() || dag.timing(node).matrix > 0;
     }
-    let mut by_deadline = guide.to_vec();
-    by_deadline.sort_by_key(|node| deadlines[node.index()]);
-    for (node, rank) in by_deadline.into_iter().zip(0..) {
+    let mut by_rank = guide.to_vec();
+    by_rank.sort_by_key(|node| deadlines[node.index()]);
+    for (node, rank) in by_rank.iter().zip(0..) {
         nodes[node.index()].rank = rank;
     }
-    nodes
+    (nodes, by_rank)
 }

@@ -21,6 +21,7 @@ mod greedy;
 pub(crate) mod headroom;
 mod latency;
 mod lean;
+mod rank_set;
 mod search;
 
 use bevy_ecs::prelude::*;
@@ -28,8 +29,8 @@ use wavelift_components::target::{Limits, Occupancy, RegisterCounts};
 use wavelift_components::{Diagnostics, Function, ReadFunction, Severity};
 
 pub use cost::Cost;
-pub(crate) use draft::take_draft;
 pub use draft::{Draft, choose_occupancy, hide_latency};
+pub(crate) use draft::{VALUE_OF_WAVES_IN_HAND, take_draft};
 pub use goal::{Goal, Ladder};
 pub(crate) use lean::{RecipesTried, total_excess};
 pub use lean::{lower_pressure, lower_regions_to};
@@ -44,7 +45,8 @@ pub enum Effort {
     /// A few greedy orders.
     #[default]
     Normal,
-    /// More of them, and a bounded local search, in the regions that decide occupancy or spills.
+    /// More of them and a bounded local search, in the regions that decide occupancy or spills. Values are
+    /// more readily recomputed just to make room for hiding latency.
     High,
 }
 
@@ -133,67 +135,6 @@ pub fn finish_scheduling(world: &mut World) {
     let waves = world.resource::<Limits>().scheduler_occupancy(after.registers);
     world.resource_mut::<ScheduleSummary>().after = after;
     world.resource_mut::<Function>().occupancy = Some(waves.max(1));
-    if crate::tune::knob("stat", 0.0) > 0.0 {
-        let goal = world.resource::<Goal>();
-        let cost = Cost::default();
-        let (r, b) = (after.registers, world.resource::<ScheduleSummary>().before.registers);
-        // hull: whole tuples; wide: registers in tuples at the hull's peak
-        let (mut hull, mut widest) = (0, 0);
-        let mut by_width = [0i32; 6];
-        for row in crate::pressure::pressure_at_instructions(world)
-            .iter()
-            .filter(|row| row.at.vgpr + 1 >= r.vgpr)
-            .take(3)
-        {
-            let (mut h, mut w) = (0, [0; 6]);
-            for (reg, lanes) in crate::pressure::live_before(world, row.instruction) {
-                let class = world.class_of(reg);
-                if crate::pressure::File::of(class) == crate::pressure::File::Vgpr {
-                    let d = class.lanes().dwords();
-                    h += d;
-                    widest = widest.max(d);
-                    w[d.next_power_of_two().trailing_zeros() as usize] += lanes.dwords() as i32;
-                }
-            }
-            if h > hull {
-                hull = h;
-                by_width = w;
-            }
-        }
-        let fc = forecast::Forecast::of(world, 999, 0, |id| {
-            &world.component::<Order>(world.resource::<RegionMap>().entity(id)).0
-        })
-        .vgprs;
-        let text = format!(
-            "STAT {} {} {} {} {} {} {} {} h{hull},f{fc} {} r{} {}END",
-            r.sgpr,
-            r.vgpr,
-            r.agpr,
-            goal.waves,
-            goal.limit[crate::pressure::File::Vgpr],
-            b.vgpr,
-            cost.busy,
-            cost.stalled,
-            by_width.map(|w| w.to_string()).join("/"),
-            world
-                .resource::<crate::remat::RematLog>()
-                .0
-                .iter()
-                .map(|a| format!(
-                    "{:?}:{}>{}:{}:{:?}",
-                    a.objective,
-                    a.before.vgpr,
-                    a.after.vgpr,
-                    a.recomputed.len(),
-                    a.outcome
-                ))
-                .collect::<Vec<_>>()
-                .join(";")
-                .replace("Waves", ""),
-            world.resource::<Function>().name.chars().rev().take(20).collect::<String>()
-        );
-        world.resource_mut::<Diagnostics>().report(Severity::Note, Default::default(), text);
-    }
 }
 
 /// What the orderings need of one region.

@@ -105,6 +105,8 @@ fn add_values(
     region: Range<u32>,
     all: &mut Vec<(u32, Stretch)>,
 ) {
+    // A value that takes over from the last in its place, as an accumulator does, extends its stretch.
+    let mut indices = vec![0; values.all().len()];
     for (value, id) in
         values.all().iter().zip((0..).map(ValueId)).filter(|(value, _)| value.file == File::Vgpr)
     {
@@ -115,7 +117,15 @@ fn add_values(
             start: born - u32::from(value.is_early_clobber),
             end: if value.is_live_out { region.end } else { reads.fold(born + 1, u32::max) },
         };
-        all.push((digest.registers[value.local.index()].reg.0, stretch));
+        let earlier = value
+            .replaces
+            .map(|old| indices[old.index()])
+            .filter(|&index: &usize| all[index].1.end == stretch.start);
+        indices[id.index()] = earlier.unwrap_or(all.len());
+        match earlier {
+            Some(index) => all[index].1.end = stretch.end,
+            None => all.push((digest.registers[value.local.index()].reg.0, stretch)),
+        }
     }
 }
 

@@ -8,7 +8,6 @@
 mod lifetimes;
 mod timeline;
 
-use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 
 use bevy_ecs::prelude::*;
@@ -27,7 +26,13 @@ const LONG_LIFE: u32 = 512;
 const NO_PLACE: i32 = PLACES as i32 + 4;
 /// With more registers than this for each place, small differences in their order may cost one more place.
 const SAFE_REUSE: i32 = 2;
+/// For this many wasted places, one more may be.
+const WASTED_PER_DOUBTFUL: i32 = 7;
 const EVEN_PLACES: u64 = 0x5555_5555_5555_5555;
+
+/// The limit on instructions keeps positions and registers within this many bits.
+const FIELD_BITS: u32 = 28;
+const FIELD: u32 = (1 << FIELD_BITS) - 1;
 
 /// What the allocator will do.
 #[derive(Debug, Default)]
@@ -60,9 +65,8 @@ impl Forecast {
                 forecast.overflows.push(lifetimes.region_at(start)..=lifetimes.region_at(end - 1));
             }
         }
-        // The more is wasted, the less certain it is how much.
         forecast.vgprs += i32::from(count > SAFE_REUSE * forecast.vgprs)
-            + ((forecast.vgprs - peak).max(0) as f32 * crate::tune::knob("doubt", 0.1)) as i32;
+            + (forecast.vgprs - peak).max(0) / WASTED_PER_DOUBTFUL;
         forecast
     }
 }
@@ -71,9 +75,11 @@ impl Forecast {
 #[inline]
 fn place(timeline: &mut Timeline, stretches: &[Stretch], allowed: u64) -> Option<i32> {
     let (mut blocked, mut all_dwords) = (Places::default(), 0);
-    for stretch in stretches {
-        blocked.add(&timeline.taken(stretch.positions()).blocking(stretch.dwords));
-        all_dwords |= stretch.dwords;
+    for alike in stretches.chunk_by(|one, other| one.dwords == other.dwords) {
+        let mut taken = Places::default();
+        alike.iter().for_each(|stretch| taken.add(&timeline.taken(stretch.positions())));
+        blocked.add(&taken.blocking(alike[0].dwords));
+        all_dwords |= alike[0].dwords;
     }
     let first = blocked.first_free(allowed)?;
     stretches
@@ -122,10 +128,14 @@ fn allocation_order(
         let (class, (start, end)) = (world.class_of(reg), span(stretches));
         let is_global = end - start > LONG_LIFE || crosses_blocks(reg);
         let width = class.bits().div_ceil(32);
-        let rank = u32::from(class.bank() == Bank::Vgpr) << 8 | width << 1 | u32::from(is_global);
-        let within_rank = if is_global { covered_length(stretches) } else { !start };
-        queue.push((Reverse(u64::from(rank) << 32 | u64::from(within_rank)), reg, width));
+        let rank = u32::from(class.bank() == Bank::Vgpr) << 7 | width << 1 | u32::from(is_global);
+        let within_rank = if is_global { covered_length(stretches) } else { FIELD - start };
+        // One number sorts much faster than a tuple.
+        let priority = u64::from(rank) << FIELD_BITS | u64::from(within_rank & FIELD);
+        queue.push(!priority << FIELD_BITS | u64::from(reg.0));
     }
-    queue.sort_by_key(|&(priority, ..)| priority);
-    queue.into_iter().map(|(_, reg, width)| (reg, width))
+    queue.sort_unstable();
+    queue
+        .into_iter()
+        .map(|key| (VirtualReg(key as u32 & FIELD), (!key >> (2 * FIELD_BITS + 1)) as u32 & 0x3f))
 }

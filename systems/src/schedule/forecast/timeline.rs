@@ -34,15 +34,28 @@ impl Places {
         if dwords == 1 {
             return self;
         }
-        let pair = |index: usize| {
-            u128::from(self.0[index]) | u128::from(*self.0.get(index + 1).unwrap_or(&u64::MAX)) << 64
-        };
         let mut blocked = Self::default();
         while dwords != 0 {
-            blocked.add(&Self(std::array::from_fn(|index| (pair(index) >> dwords.trailing_zeros()) as u64)));
-            dwords &= dwords - 1;
+            // Each step doubles how much of a run of dwords is covered.
+            let first = dwords.trailing_zeros();
+            let (length, mut run, mut covered) =
+                ((dwords >> first).trailing_ones(), self.shifted_down(first), 1);
+            while covered < length {
+                let step = covered.min(length - covered);
+                run.add(&run.shifted_down(step));
+                covered += step;
+            }
+            blocked.add(&run);
+            dwords &= u32::MAX.checked_shl(first + length).unwrap_or(0);
         }
         blocked
+    }
+
+    /// Places beyond the file count as taken.
+    #[inline]
+    fn shifted_down(self, distance: u32) -> Self {
+        let above = |index: usize| self.0.get(index + 1).copied().unwrap_or(u64::MAX);
+        Self(std::array::from_fn(|index| self.0[index] >> distance | above(index) << 1 << (63 - distance)))
     }
 
     /// The lowest place that is not in this set, of those that `allowed` has in each word.
