@@ -22,7 +22,7 @@ use wavelift_components::{
 pub use address::{Address, BasePart};
 pub use digest::{Digest, LocalReg, LocalRegister, Node, NodeId, PhysicalReference, Reference};
 pub use map::RegionMap;
-pub use reorder::{Order, repair_flags, set_order};
+pub use reorder::{Order, set_order};
 pub use traits::Traits;
 
 use crate::checkpoint::{self, change, replace};

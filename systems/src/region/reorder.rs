@@ -6,7 +6,7 @@ use wavelift_components::{Body, Operand, ReadFunction, RegisterFlags};
 
 use super::{Digest, NodeId, Traits};
 use crate::checkpoint::{change, replace};
-use crate::pressure::{Peak, Values};
+use crate::pressure::{Peak, ValueId, Values};
 
 /// The order that a region's nodes stand in now.
 #[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
@@ -40,7 +40,7 @@ struct FlagEdit {
 }
 
 /// Makes a region's `undef` and `killed` flags right for its present order. Its analyses must be fresh.
-pub fn repair_flags(world: &mut World, region: Entity) {
+fn repair_flags(world: &mut World, region: Entity) {
     let (digest, Order(order)): (&Digest, _) = (world.component(region), world.component(region));
     let mut edits = Vec::new();
     if digest.traits.contains(Traits::PARTIAL_DEF) {
@@ -69,29 +69,63 @@ pub fn repair_flags(world: &mut World, region: Entity) {
     world.increment_change_tick();
 }
 
-/// A write of part of a register is `undef` when nothing of the register is live before it, and must not
-/// be when other lanes live on.
+/// How a register's life in a region begins.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Beginning {
+    /// No write has been seen.
+    Unknown,
+    /// It goes on from an earlier write, or its first write is whole.
+    Continued,
+    /// With an `undef` write, whose flag belongs to whichever write comes first.
+    Once,
+    /// With `undef` writes that are not its first.
+    Repeatedly,
+}
+
+fn beginnings(digest: &Digest) -> Vec<Beginning> {
+    let mut beginnings = vec![Beginning::Unknown; digest.registers.len()];
+    for def in digest.references.items().iter().filter(|reference| reference.is_def()) {
+        let beginning = &mut beginnings[def.local.index()];
+        *beginning = match (*beginning, def.flags.contains(RegisterFlags::UNDEF)) {
+            (Beginning::Unknown, true) => Beginning::Once,
+            (Beginning::Unknown, false) => Beginning::Continued,
+            (_, true) => Beginning::Repeatedly,
+            (known, false) => known,
+        };
+    }
+    beginnings
+}
+
+/// A partial write must not be `undef` while other lanes live on, and the one that begins its register's life
+/// must be. No other gets the flag: llc's verifier wants all writes of a register to hang together.
 fn undef_flags(digest: &Digest, values: &Values, order: &[NodeId], edits: &mut Vec<FlagEdit>) {
+    let mut beginnings = beginnings(digest);
     let mut live_values = vec![0u32; digest.registers.len()];
     for value in values.live_in() {
         live_values[values[value].local.index()] += 1;
     }
     let mut pending = values.pending_reads();
     for &node in order {
-        let references = &digest.references[node.index()];
-        let is_partial = digest.node(node).traits.contains(Traits::PARTIAL_DEF);
-        let defs = || references.iter().filter(|reference| is_partial && reference.is_def());
-        let edit = |operand, is_set| FlagEdit { node, operand, flag: RegisterFlags::UNDEF, is_set };
-        edits.extend(
-            defs().filter(|def| live_values[def.local.index()] == 0).map(|def| edit(def.operand, true)),
-        );
         for &value in values.read_by(node) {
             pending[value.index()] -= 1;
             live_values[values[value].local.index()] -= u32::from(pending[value.index()] == 0);
         }
-        edits.extend(
-            defs().filter(|def| live_values[def.local.index()] > 0).map(|def| edit(def.operand, false)),
-        );
+        if digest.node(node).traits.contains(Traits::PARTIAL_DEF) {
+            let references = &digest.references[node.index()];
+            for def in references.iter().filter(|reference| reference.is_def()) {
+                let (local, is_read) =
+                    (def.local.index(), |value: &ValueId| values[*value].local == def.local);
+                let begins = match std::mem::replace(&mut beginnings[local], Beginning::Continued) {
+                    Beginning::Repeatedly => {
+                        beginnings[local] = Beginning::Repeatedly;
+                        def.flags.contains(RegisterFlags::UNDEF) || !values.read_by(node).iter().any(is_read)
+                    }
+                    beginning => beginning == Beginning::Once,
+                };
+                let is_set = begins && live_values[local] == 0;
+                edits.push(FlagEdit { node, operand: def.operand, flag: RegisterFlags::UNDEF, is_set });
+            }
+        }
         for value in values.written_by(node) {
             live_values[values[value].local.index()] += u32::from(pending[value.index()] > 0);
         }

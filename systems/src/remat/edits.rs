@@ -14,7 +14,7 @@ use super::narrow::{Shape, narrow_load};
 use super::web::{SlotId, StepId};
 use crate::analysis::refresh;
 use crate::edit::EditFunction;
-use crate::region::{Digest, RegionMap, repair_flags};
+use crate::region::{Digest, Order, RegionMap, Traits};
 
 /// An operand that is to name another register.
 #[derive(Clone, Copy)]
@@ -122,10 +122,14 @@ impl Edits {
             self.retarget(&mut operand, retarget, &mut shapes);
             world.set_operand(*user, retarget.operand.into(), operand);
         }
-        self.detach_debug_values(world);
-        let regions = self.rebuild_bodies(world, inserted);
+        let operands = self.deletions.iter().flat_map(|&deleted| world.operands(deleted));
+        let defs = operands.filter_map(|operand| operand.register()).filter(RegisterOperand::is_def);
+        let bereft: AHashSet<VirtualReg> = defs.filter_map(|def| def.virtual_reg()).collect();
+        detach_debug_values(world, &bereft);
+        let deleted: EntityHashSet = self.deletions.iter().copied().collect();
+        let regions = self.rebuild_bodies(world, inserted, &deleted);
+        regions.iter().for_each(|&region| begin_anew(world, region, &bereft, &deleted));
         refresh(world);
-        regions.into_iter().for_each(|region| repair_flags(world, region));
     }
 
     /// Creates each planned register that is written, as narrow as its lanes allow.
@@ -171,42 +175,13 @@ impl Edits {
         }
     }
 
-    /// A variable whose register is no longer written has no location.
-    fn detach_debug_values(&self, world: &mut World) {
-        let digests =
-            world.resource::<RegionMap>().entities().iter().map(|&region| world.component::<Digest>(region));
-        let debug: Vec<Entity> =
-            digests.flat_map(|digest| &digest.debug).map(|&(_, instruction)| instruction).collect();
-        if debug.is_empty() {
-            return;
-        }
-        let registers = |instruction| {
-            world
-                .operands(instruction)
-                .enumerate()
-                .filter_map(|(index, operand)| Some((index, operand.register()?)))
-        };
-        let gone: AHashSet<_> = self
-            .deletions
-            .iter()
-            .flat_map(|&deleted| registers(deleted))
-            .filter(|(_, def)| def.is_def())
-            .filter_map(|(_, def)| def.virtual_reg())
-            .collect();
-        let stale: Vec<_> = (debug.into_iter())
-            .flat_map(|instruction| {
-                registers(instruction).map(move |(index, read)| (instruction, index, read))
-            })
-            .filter(|(.., read)| read.virtual_reg().is_some_and(|reg| gone.contains(&reg)))
-            .collect();
-        for (instruction, index, _) in stale {
-            world.set_operand(instruction, index, RegisterOperand::read(PhysReg::NONE));
-        }
-    }
-
     /// Places the copies and takes the deleted instructions out. Returns the regions changed.
-    fn rebuild_bodies(&self, world: &mut World, mut inserted: EntityHashMap<Vec<Entity>>) -> Vec<Entity> {
-        let deleted: EntityHashSet = self.deletions.iter().copied().collect();
+    fn rebuild_bodies(
+        &self,
+        world: &mut World,
+        mut inserted: EntityHashMap<Vec<Entity>>,
+        deleted: &EntityHashSet,
+    ) -> Vec<Entity> {
         let edited =
             self.insertions.iter().map(|insertion| insertion.before).chain(self.deletions.iter().copied());
         let mut seen = EntityHashSet::new();
@@ -224,6 +199,49 @@ impl Edits {
         }
         self.deletions.iter().for_each(|&instruction| world.discard_instruction(instruction));
         regions
+    }
+}
+
+/// A variable whose register has lost a write has no location.
+fn detach_debug_values(world: &mut World, bereft: &AHashSet<VirtualReg>) {
+    let digests =
+        world.resource::<RegionMap>().entities().iter().map(|&region| world.component::<Digest>(region));
+    let mut stale = Vec::new();
+    for &(_, instruction) in digests.flat_map(|digest| &digest.debug) {
+        let is_stale = |operand: &Operand| {
+            operand.register().and_then(|read| read.virtual_reg()).is_some_and(|reg| bereft.contains(&reg))
+        };
+        stale.extend(
+            world
+                .operands(instruction)
+                .enumerate()
+                .filter(|(_, operand)| is_stale(operand))
+                .map(|(index, _)| (instruction, index)),
+        );
+    }
+    for (instruction, index) in stale {
+        world.set_operand(instruction, index, RegisterOperand::read(PhysReg::NONE));
+    }
+}
+
+/// Where a register may have lost its first write, the first that is left begins it. All are in one region.
+fn begin_anew(world: &mut World, region: Entity, bereft: &AHashSet<VirtualReg>, deleted: &EntityHashSet) {
+    let (digest, Order(order)): (&Digest, _) = (world.component(region), world.component(region));
+    if !digest.traits.contains(Traits::PARTIAL_DEF) {
+        return;
+    }
+    let mut is_open: Vec<bool> = digest.registers.iter().map(|local| bereft.contains(&local.reg)).collect();
+    let mut firsts = Vec::new();
+    for &node in order.iter().filter(|&&node| !deleted.contains(&digest.node(node).entity)) {
+        let defs = digest.references[node.index()].iter().filter(|reference| reference.is_def());
+        let opening = defs.filter(|def| std::mem::take(&mut is_open[def.local.index()]));
+        firsts.extend(opening.map(|def| (digest.node(node).entity, usize::from(def.operand))));
+    }
+    for (instruction, index) in firsts {
+        let def = world.operand(instruction, index).and_then(|operand| operand.register());
+        if let Some(partial) = def.filter(|def| !def.sub.is_none()) {
+            world.set_operand(instruction, index, partial.with(RegisterFlags::UNDEF));
+        }
     }
 }
 

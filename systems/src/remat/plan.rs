@@ -159,13 +159,14 @@ impl<'w> Rematerialiser<'w> {
         self.recompute_at(reg, *users.first().ok_or(Refusal::FreesNothing)?, &users, dependencies)
     }
 
-    /// A read can be pointed at another register unless its instruction must write the same one.
+    /// A read can be pointed at another register unless its instruction overwrites the one that it reads. Even if the two
+    /// are not tied, the read is what joins that write to the earlier ones, as llc's verifier demands.
     pub(super) fn check_movable(&self, reader: SlotId) -> Result<(), Refusal> {
         let slot = self.web.slot(reader);
         let opcode = self.web.line.node(self.web.source(slot.step)).opcode;
         let is_tied = opcode.tied_to(slot.operand.into()).is_some()
             || matches!(opcode, Opcode::INLINEASM | Opcode::INLINEASM_BR);
-        if is_tied { Err(Refusal::SeveralDefinitions) } else { Ok(()) }
+        if is_tied || self.web.overwrites(slot) { Err(Refusal::SeveralDefinitions) } else { Ok(()) }
     }
 
     /// Adds a group's copies to the plan, points its readers at them, and deletes what falls dead.

@@ -80,14 +80,22 @@ fn llc_verifies_scheduled_and_shuffled_functions() {
     if !llvm::is_installed() {
         return;
     }
-    for seed in 0..24 {
+    let verify =
+        |gpu, mir: &str| llvm::llc(gpu, &["-x=mir", "-run-pass=liveintervals", "-verify-machineinstrs"], mir);
+    let mut verified = 0;
+    for seed in 0..60 {
         let recipe = Recipe::new(seed, 60).with_debug_values();
         let text = recipe.text();
+        // The generator sometimes uses one register for two unconnected values, which llc's own passes never do.
+        let is_connected = verify(recipe.gpu, &text).is_ok();
+        verified += u32::from(is_connected);
         for world in [shuffled(recipe, seed), scheduled_with(ScheduleOptions::default(), recipe.gpu, &text)] {
-            llvm::finish(recipe.gpu, &rewritten(&text, &world))
-                .unwrap_or_else(|error| panic!("{recipe:?}: {error}"));
+            let mir = rewritten(&text, &world);
+            let result = if is_connected { verify(recipe.gpu, &mir) } else { llvm::finish(recipe.gpu, &mir) };
+            result.unwrap_or_else(|error| panic!("{recipe:?}: {error}"));
         }
     }
+    assert!(verified >= 30, "only {verified} functions could be verified with their live intervals");
 }
 
 #[test]
