@@ -17,21 +17,26 @@ const fn word_at(offset: usize) -> usize {
     u32::from_le_bytes([FILE[offset], FILE[offset + 1], FILE[offset + 2], FILE[offset + 3]]) as usize
 }
 
-/// The last few bytes of a name, as a word.
+/// The bytes that are left of a name after its whole words, as a word. Overlapping loads take the place of
+/// a loop, whose end the processor could not predict.
 #[inline]
-const fn tail_word(mut bytes: &[u8]) -> u64 {
-    let mut word = 0;
-    while let [rest @ .., last] = bytes {
-        word = word << 8 | *last as u64;
-        bytes = rest;
+const fn tail_word(bytes: &[u8]) -> u64 {
+    let length = bytes.len();
+    if let Some(last) = bytes.last_chunk() {
+        u64::from_le_bytes(*last) >> 8 >> (8 * (7 - length % 8))
+    } else if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        u32::from_le_bytes(*first) as u64 | (u32::from_le_bytes(*last) as u64) << (8 * (length - 4))
+    } else if let (Some(&first), Some(&last)) = (bytes.first(), bytes.last()) {
+        first as u64 | (bytes[length / 2] as u64) << (8 * (length / 2)) | (last as u64) << (8 * (length - 1))
+    } else {
+        0
     }
-    word
 }
 
 /// `==` on slices is not `const`.
 #[inline]
 const fn equal(mut left: &[u8], mut right: &[u8]) -> bool {
-    if left.len() != right.len() {
+    if left.len() != right.len() || tail_word(left) != tail_word(right) {
         return false;
     }
     while let (Some(a), Some(b)) = (left.split_first_chunk(), right.split_first_chunk()) {
@@ -40,7 +45,7 @@ const fn equal(mut left: &[u8], mut right: &[u8]) -> bool {
         }
         (left, right) = (a.1, b.1);
     }
-    tail_word(left) == tail_word(right)
+    true
 }
 
 /// Must agree with `hashName` in the generator.
@@ -49,12 +54,12 @@ const fn hash(mut bytes: &[u8]) -> usize {
     const fn mix(hash: u64, word: u64) -> u64 {
         (hash.rotate_left(29) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
     }
-    let mut hash = bytes.len() as u64;
+    let (mut hash, tail) = (bytes.len() as u64, tail_word(bytes));
     while let Some((word, rest)) = bytes.split_first_chunk() {
         hash = mix(hash, u64::from_le_bytes(*word));
         bytes = rest;
     }
-    (mix(hash, tail_word(bytes)) >> 40) as usize
+    (mix(hash, tail) >> 40) as usize
 }
 
 /// An array of `WIDTH`-byte numbers.
