@@ -6,8 +6,11 @@ use bevy_ecs::resource::IsResource;
 
 use crate::Pipeline;
 
-/// Beyond this many entities, a new world and schedule cost less than despawning each.
-const MAX_ENTITIES_TO_DESPAWN: u32 = 4096;
+/// A world keeps room for its largest function, and every later one pays to have that room initialised.
+/// Up to this many entities, that costs less than a new world and schedule.
+const ROOM_ALWAYS_KEPT: u32 = 1 << 14;
+/// More room is kept only while functions fill at least this part of it.
+const LEAST_FILLED_PART: u32 = 4;
 
 /// Runs a pipeline on one function after another.
 ///
@@ -33,15 +36,67 @@ impl Worker {
         Ok(&mut self.world)
     }
 
+    /// Keeps the world if it can, because a new one needs a new schedule.
     fn clear(&mut self) {
-        if self.world.entities().len() > MAX_ENTITIES_TO_DESPAWN {
-            self.world = World::new();
-            self.schedule = self.pipeline.build();
+        let world = &mut self.world;
+        // `clear_entities` would leave dangling references to observers.
+        let has_observers = world.component_id::<Observer>().is_some();
+        let filled: u32 = world.archetypes().iter().map(|archetype| archetype.len()).sum();
+        let is_too_roomy = world.entities().len() > ROOM_ALWAYS_KEPT.max(LEAST_FILLED_PART * filled);
+        if has_observers || is_too_roomy {
+            *self = Self::new(self.pipeline.clone());
             return;
         }
-        self.world.despawn_all::<Without<IsResource>>();
-        self.world.clear_resources();
-        self.world.init_resource::<DefaultQueryFilters>();
-        self.world.clear_trackers();
+        // Resources are entities too, and the world forgets one only when it loses this marker.
+        let resources: Vec<Entity> = world.resource_entities().iter().map(|(_, entity)| entity).collect();
+        for resource in resources {
+            world.entity_mut(resource).remove::<IsResource>();
+        }
+        world.flush();
+        world.clear_entities();
+        world.init_resource::<DefaultQueryFilters>();
+        world.clear_trackers();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use wavelift_components::Diagnostics;
+
+    use super::*;
+
+    #[derive(Component)]
+    struct Mark;
+
+    #[derive(Resource, Default)]
+    struct Count(u32);
+
+    fn load(world: &mut World) -> Result<(), Infallible> {
+        world.init_resource::<Diagnostics>();
+        world.init_resource::<Count>();
+        world.spawn(Mark);
+        Ok(())
+    }
+
+    fn count(marks: Query<&Mark>, mut count: ResMut<Count>) {
+        count.0 += marks.count() as u32;
+    }
+
+    #[test]
+    fn the_world_is_reused_and_nothing_is_left_in_it() {
+        let mut worker = Worker::new(Pipeline::none().then("count", count));
+        let first = worker.run(load).unwrap().id();
+        let world = worker.run(load).unwrap();
+        assert_eq!((world.id(), world.resource::<Count>().0), (first, 1));
+    }
+
+    #[test]
+    fn an_observer_ends_with_its_function() {
+        let mut worker = Worker::new(Pipeline::none().then("count", count));
+        let world = worker.run(load).unwrap();
+        world.add_observer(|_: On<Add<Mark>>, mut count: ResMut<Count>| count.0 += 10);
+        assert_eq!(worker.run(load).unwrap().resource::<Count>().0, 1);
     }
 }
