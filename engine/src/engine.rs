@@ -7,9 +7,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use bevy_ecs::prelude::*;
 use rayon::prelude::*;
-use wavelift_components::{Diagnostic, Diagnostics, Function, Severity};
+use wavelift_components::{Diagnostic, Diagnostics, Function, Severity, Span};
 
-use crate::mir::{self, Location, Module, ReadError, ReadOptions};
+use crate::mir::{Location, Module, ReadError, ReadOptions, Rewrite};
 use crate::{Pipeline, Worker};
 
 /// Why a module has no result.
@@ -63,15 +63,15 @@ impl<T> FunctionResult<T> {
 pub struct Optimised<T> {
     /// Each function's result, in the module's order.
     pub functions: Vec<FunctionResult<T>>,
-    /// Each function's new text; `None` where it was rejected and stays as it was.
-    texts: Vec<Option<String>>,
+    /// Each function's changes; `None` where it was rejected and stays as it was.
+    rewrites: Vec<Option<Rewrite>>,
 }
 
 impl<T> Optimised<T> {
     /// The new MIR file, in pieces that need not be joined to be written.
     pub fn pieces<'a>(&'a self, module: &'a Module) -> Vec<&'a str> {
-        let texts = self.texts.iter().enumerate();
-        module.splice(texts.map(|(index, text)| text.as_deref().unwrap_or(module.function_text(index))))
+        let source = module.source();
+        Rewrite::apply(source, Span::new(0, source.len()), self.rewrites.iter().flatten())
     }
 
     /// The new MIR file.
@@ -106,14 +106,14 @@ impl Engine {
         take: impl Fn(&mut World) -> T + Sync,
     ) -> Result<Optimised<T>, EngineError> {
         let write = |world: &World| {
-            (!world.resource::<Diagnostics>().has_failed()).then(|| mir::write_function(world))
+            (!world.resource::<Diagnostics>().has_failed()).then(|| Rewrite::of(world)).flatten()
         };
         let results = self.inspect(module, |world| (write(world), take(world)))?;
-        let split = |FunctionResult { name, diagnostics, value: (text, value) }| {
-            (text, FunctionResult { name, diagnostics, value })
+        let split = |FunctionResult { name, diagnostics, value: (rewrite, value) }| {
+            (rewrite, FunctionResult { name, diagnostics, value })
         };
-        let (texts, functions) = results.into_iter().map(split).unzip();
-        Ok(Optimised { functions, texts })
+        let (rewrites, functions) = results.into_iter().map(split).unzip();
+        Ok(Optimised { functions, rewrites })
     }
 
     /// Runs the pipeline, and calls `take` on each function's world when it is done.

@@ -20,6 +20,7 @@ use wavelift_components::Span;
 pub use error::{Location, ReadError};
 pub use print::{print_instruction, print_register};
 pub use read::{StagedBlock, StagedInstruction, Staging, narrow_vcc};
+pub(crate) use write::Rewrite;
 pub use write::write_function;
 
 /// The largest source, in bytes.

@@ -101,12 +101,9 @@ pub(super) fn is_content(line: &str) -> bool {
 /// The offsets of the lines that begin or end a document.
 fn markers(source: &str) -> Vec<usize> {
     let bytes = source.as_bytes();
-    let candidates = ["\n---", "\n..."].into_iter().flat_map(|marker| memmem::find_iter(bytes, marker));
+    let next = |&line: &usize| (line < bytes.len()).then(|| next_unindented_line(bytes, line));
     let is_marker = |&at: &usize| matches!(bytes.get(at..at + 4), Some([b'-', b'-', b'-', end] | [b'.', b'.', b'.', end]) if end.is_ascii_whitespace());
-    let mut markers: Vec<usize> =
-        candidates.map(|newline| newline + 1).chain([0]).filter(is_marker).collect();
-    markers.sort_unstable();
-    markers
+    std::iter::successors(Some(0), next).filter(is_marker).collect()
 }
 
 /// The lines of `span` with their offsets, without their newlines.
@@ -120,8 +117,36 @@ pub(super) fn lines(source: &str, span: Span) -> impl Iterator<Item = (usize, &s
         .map(|(start, end)| (start, &source[start..end]))
 }
 
+/// The start of the first line after offset `from` that does not begin with a space, or the end of `text`.
+pub(super) fn next_unindented_line(text: &[u8], mut from: usize) -> usize {
+    const STRIDE: usize = 64;
+    let is_start = |(&before, &first): (&u8, &u8)| (before == b'\n') & (first != b' ');
+    // Without an early exit, the test of a whole stride is vectorised.
+    while let Some(bytes) = text[from..].first_chunk::<{ STRIDE + 1 }>()
+        && !bytes.iter().zip(&bytes[1..]).fold(false, |found, pair| found | is_start(pair))
+    {
+        from += STRIDE;
+    }
+    let mut pairs = text[from..].iter().zip(text[from..].iter().skip(1));
+    pairs.position(is_start).map_or(text.len(), |newline| from + newline + 1)
+}
+
 /// The span of `part`, which is a slice of `source`.
 pub(super) fn span_of(source: &str, part: &str) -> Span {
     let start = part.as_ptr() as usize - source.as_ptr() as usize;
     Span::new(start, start + part.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unindented_line_is_found_at_any_distance() {
+        for length in 0..200 {
+            let text = format!("a:\n {}\nb:\n{}", "x".repeat(length), "  y\n".repeat(length));
+            assert_eq!(next_unindented_line(text.as_bytes(), 0), length + 5);
+            assert_eq!(next_unindented_line(text.as_bytes(), length + 5), text.len());
+        }
+    }
 }

@@ -17,24 +17,51 @@ use super::read::{Document, OccupancySlot};
 /// [`Module::splice`](super::Module::splice) puts it back among the rest of its file. A function that
 /// was built without text gets a small document of its own.
 pub fn write_function(world: &World) -> String {
-    let Some(document) = world.get_resource::<Document>() else { return write_built_function(world) };
-    let source = world.resource::<Text>().source();
-    let mut body = String::with_capacity(document.body.range().len() * 9 / 8);
-    write_body(world, &mut body, document.indent, &Changes::since_loading(world, document));
-
-    let mut patches = class_patches(world, document);
-    patches.extend(occupancy_patch(world, document));
-    patches.extend(no_phis_patch(world, document));
-    patches.push((document.body, body));
-    patches.sort_by_key(|(span, _)| span.start);
-
-    let mut out = String::with_capacity(document.whole.range().len() * 9 / 8);
-    let mut copied = document.whole.start as usize;
-    for (span, text) in &patches {
-        out.extend([&source[copied..span.start as usize], text]);
-        copied = span.end as usize;
+    match Rewrite::of(world) {
+        Some(rewrite) => {
+            Rewrite::apply(world.resource::<Text>().source(), rewrite.whole, [&rewrite]).concat()
+        }
+        None => write_built_function(world),
     }
-    out + &source[copied..document.whole.end as usize]
+}
+
+/// A function's new document, as changes to its source. Most of a document is never copied.
+#[derive(Clone, Debug)]
+pub(crate) struct Rewrite {
+    whole: Span,
+    /// Each stretch to replace with its new text, in order.
+    patches: Vec<(Span, String)>,
+}
+
+impl Rewrite {
+    /// The changes to the function in `world`; `None` if it was not read from text.
+    pub fn of(world: &World) -> Option<Self> {
+        let document = world.get_resource::<Document>()?;
+        let mut body = String::with_capacity(document.body.range().len() * 9 / 8);
+        write_body(world, &mut body, document.indent, &Changes::since_loading(world, document));
+
+        let mut patches = class_patches(world, document);
+        patches.extend(occupancy_patch(world, document));
+        patches.extend(no_phis_patch(world, document));
+        patches.push((document.body, body));
+        patches.sort_by_key(|(span, _)| span.start);
+        Some(Self { whole: document.whole, patches })
+    }
+
+    /// The stretch `whole` of `source` in pieces, after `rewrites`, which are in order and lie within it.
+    pub fn apply<'a>(
+        source: &'a str,
+        whole: Span,
+        rewrites: impl IntoIterator<Item = &'a Self>,
+    ) -> Vec<&'a str> {
+        let (mut pieces, mut copied) = (Vec::new(), whole.start as usize);
+        for (span, text) in rewrites.into_iter().flat_map(|rewrite| &rewrite.patches) {
+            pieces.extend([&source[copied..span.start as usize], text]);
+            copied = span.end as usize;
+        }
+        pieces.push(&source[copied..whole.end as usize]);
+        pieces
+    }
 }
 
 fn write_built_function(world: &World) -> String {

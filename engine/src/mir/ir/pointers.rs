@@ -243,11 +243,10 @@ fn read_source(text: &str) -> Option<Source<'_>> {
 
 /// The value in an operand such as `ptr addrspace(1) nonnull %p`. Constants such as `null` yield nothing.
 fn value_of(operand: &str) -> Option<Value<'_>> {
-    let sigil = operand.find(['%', '@'])?;
-    if let Some(start) = ["getelementptr ", "addrspacecast ", "inttoptr "]
-        .iter()
-        .filter_map(|word| operand[..sigil].find(word))
-        .min()
+    let sigil = memchr::memchr2(b'%', b'@', operand.as_bytes())?;
+    let starts = ["getelementptr ", "addrspacecast ", "inttoptr "].iter();
+    if operand.ends_with(')')
+        && let Some(start) = starts.filter_map(|word| operand[..sigil].find(word)).min()
     {
         return Some(Value::Expression(&operand[start..]));
     }

@@ -4,9 +4,10 @@
 pub(super) fn split_name(text: &str) -> (&str, &str) {
     let length = match text.strip_prefix('"') {
         Some(inside) => inside.find('"').map_or(text.len(), |quote| quote + 2),
-        None => {
-            text.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || b"-$._".contains(byte)).count()
-        }
+        None => text
+            .bytes()
+            .take_while(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'$' | b'.' | b'_'))
+            .count(),
     };
     text.split_at(length)
 }

@@ -74,13 +74,19 @@ impl<'a> Cursor<'a> {
     }
 
     /// Steps over spaces, `token`, and more spaces.
+    #[inline(always)]
     pub fn expect(&mut self, token: &str) -> Result<(), Fault> {
         self.skip_spaces();
         if !self.eat(token) {
-            return Err(self.fault(format!("expected `{token}`")));
+            return Err(self.lacks(token));
         }
         self.skip_spaces();
         Ok(())
+    }
+
+    #[cold]
+    fn lacks(&self, token: &str) -> Fault {
+        self.fault(format!("expected `{token}`"))
     }
 
     /// Steps over spaces and `/* comments */`.
@@ -95,6 +101,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    #[cold]
     fn skip_block_comment(&mut self) {
         self.at += 2;
         while self.peek() != b'\n' && !self.eat("*/") {
@@ -144,6 +151,21 @@ impl<'a> Cursor<'a> {
     /// A decimal or hexadecimal number without a sign.
     #[inline]
     pub fn number(&mut self) -> Result<u64, Fault> {
+        let (mut length, mut value) = (0, 0u64);
+        while let digit @ b'0'..=b'9' = self.peek_ahead(length) {
+            value = value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
+            length += 1;
+        }
+        if length == 0 || length > u64::MAX.ilog10() as usize || self.peek_ahead(length) == b'x' {
+            return self.unusual_number();
+        }
+        self.at += length;
+        Ok(value)
+    }
+
+    /// One that is hexadecimal, may overflow, or is missing.
+    #[cold]
+    fn unusual_number(&mut self) -> Result<u64, Fault> {
         let start = self.at;
         let radix = if self.eat("0x") { 16 } else { 10 };
         let (first_digit, mut value) = (self.at, 0u64);

@@ -1,10 +1,11 @@
 //! The few YAML keys of a function that matter. The rest is skipped by its indentation.
 
 use wavelift_components::Span;
+use wavelift_components::target::RegClass;
 
 use super::registers::RegisterTable;
 use crate::mir::error::Fault;
-use crate::mir::stream::{is_content, lines, span_of};
+use crate::mir::stream::{is_content, lines, next_unindented_line, span_of};
 
 /// Where a new `occupancy` is to be written.
 #[derive(Clone, Copy, Debug, Default)]
@@ -139,9 +140,14 @@ fn sections(source: &str, document: Span) -> Result<Vec<Section<'_>>, Fault> {
     let mut sections: Vec<Section> = Vec::new();
     let first = source[document.range()].lines().find(|line| is_content(line));
     let indent = first.map_or(0, indentation);
-    for (start, line) in lines(source, document) {
+    let mut rest = document;
+    while let Some((start, line)) = lines(source, rest).next() {
+        rest.start = (start + line.len() + 1) as u32;
         let is_nested =
             line.as_bytes().get(..=indent).is_some_and(|margin| margin.iter().all(|&byte| byte == b' '));
+        if is_nested && indent == 0 {
+            rest.start = next_unindented_line(&source.as_bytes()[..document.end as usize], start) as u32;
+        }
         // A sequence may stand at its key's own indentation.
         if is_nested || !is_content(line) || line.trim_ascii_start().starts_with("- ") {
             continue;
@@ -177,15 +183,43 @@ fn read_registers(source: &str, list: &str, registers: &mut RegisterTable) -> Re
             _ => {}
         }
         if let (Some(id_text), Some(name)) = (id, class) {
-            let number = number(source, id_text)?;
-            registers.declare(number, span_of(source, id_text), span_of(source, name))?;
+            let (number, name) = (number(source, id_text)?, span_of(source, name));
+            registers.declare(number, span_of(source, id_text), registers.class(name)?, name)?;
             (id, class, declared) = (None, None, Some(number));
-            // Most of a file is this list, and nearly all its lines end alike.
-            pairs.0 =
-                pairs.0.strip_prefix(", preferred-register: '', flags: [  ] }\n  - { ").unwrap_or(pairs.0);
+        }
+        while id.is_none()
+            && class.is_none()
+            && let Some((entry, rest)) = PrintedEntry::split(pairs.0)
+        {
+            let (position, name) = (span_of(source, entry.id), span_of(source, entry.class_name));
+            registers.declare(entry.number, position, Some(entry.class), name)?;
+            (pairs.0, declared) = (rest, Some(entry.number));
         }
     }
     Ok(())
+}
+
+/// An entry of `registers:` as llc prints nearly all. Such lines are almost half of a file.
+struct PrintedEntry<'a> {
+    id: &'a str,
+    number: u32,
+    class_name: &'a str,
+    class: RegClass,
+}
+
+impl<'a> PrintedEntry<'a> {
+    /// Reads from the last value of one entry to the last value of the next.
+    #[inline]
+    fn split(text: &'a str) -> Option<(Self, &'a str)> {
+        let text = text.strip_prefix(" }\n  - { id: ")?;
+        let (id, text) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+        let text = text.strip_prefix(", class: ")?;
+        let (class_name, text) = text.split_at(memchr::memchr(b',', text.as_bytes())?);
+        let text = text.strip_prefix(", preferred-register: '',")?;
+        // YAML wraps the lines of classes with long names.
+        let rest = text.strip_prefix(" flags: [  ]").or_else(|| text.strip_prefix(" \n      flags: [  ]"))?;
+        Some((Self { id, number: id.parse().ok()?, class_name, class: RegClass::named(class_name)? }, rest))
+    }
 }
 
 fn number(source: &str, text: &str) -> Result<u32, Fault> {
@@ -249,5 +283,43 @@ fn unquote(text: &str) -> String {
             .unwrap_or_else(|_| inside.to_owned())
     } else {
         line.split(" #").next().unwrap_or_default().trim_end().to_owned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bevy_ecs::world::World;
+    use wavelift_components::{ReadFunction, VirtualReg};
+
+    use crate::mir::{Module, ReadError, ReadOptions};
+
+    /// The classes of `%0` to `%2`, each with whether it is whole-wave, given entries as llc prints them.
+    fn read(entries: [(u32, &str, &str); 3]) -> Result<[(&'static str, bool); 3], ReadError> {
+        let list = entries.map(|(id, class, flags)| {
+            format!("  - {{ id: {id}, class: {class}, preferred-register: '', flags: [ {flags} ] }}\n")
+        });
+        let text = format!(
+            "name: f\nregisters:\n{}body: |\n  bb.0:\n    S_ENDPGM 0, implicit %0, implicit %1, implicit %2\n",
+            list.concat()
+        );
+        let (mut world, options) =
+            (World::new(), ReadOptions { gpu: Some("gfx942".into()), ..Default::default() });
+        Module::parse(text)?.load(0, &options, &mut world)?;
+        Ok([0, 1, 2]
+            .map(|index| world.register(VirtualReg(index)))
+            .map(|it| (it.class.name(), it.is_whole_wave)))
+    }
+
+    #[test]
+    fn plain_entries_mix_with_others() {
+        let found = read([(0, "sreg_32", ""), (1, "sreg_64", ""), (2, "vgpr_32", "WWM_REG")]);
+        assert_eq!(found, Ok([("sreg_32", false), ("sreg_64", false), ("vgpr_32", true)]));
+    }
+
+    #[test]
+    fn plain_entries_are_checked() {
+        let message = |last| read([(0, "sreg_32", ""), (1, "sreg_64", ""), last]).unwrap_err().message;
+        assert_eq!(message((1, "vgpr_32", "")), "register %1 is listed twice");
+        assert!(message((2, "vgpr_33", "")).starts_with("unknown register class `vgpr_33`"));
     }
 }

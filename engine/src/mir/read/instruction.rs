@@ -124,7 +124,11 @@ impl BodyReader<'_, '_> {
             b'0'..=b'9' | b'-' => self.read_immediate()?,
             b'@' | b'&' => Operand::Symbol(self.cursor.balanced(OPERAND_END)?),
             b'!' | b'<' => Operand::Other(self.cursor.balanced(OPERAND_END)?),
-            // The commonest operand of all.
+            // The commonest operands of all.
+            b'i' if self.cursor.starts_with("implicit $exec\n") => {
+                self.cursor.at += "implicit $exec".len();
+                RegisterOperand::read(PhysReg::EXEC).with(RegisterFlags::IMPLICIT).into()
+            }
             b'i' if self.cursor.eat("implicit ") => self.read_register(RegisterFlags::IMPLICIT)?,
             _ => match self.cursor.peek_word() {
                 word if word == "_" || register_flag(word).is_some() => {
@@ -233,10 +237,10 @@ impl BodyReader<'_, '_> {
 fn check_operands(opcode: Opcode, operands: &[Operand]) -> Result<(), String> {
     let is_implicit = |operand: &Operand| operand.register().is_some_and(|register| register.is_implicit());
     let explicit = operands.iter().take_while(|operand| !is_implicit(operand)).count();
-    let (name, wanted) = (opcode.name(), opcode.operand_count());
+    let wanted = opcode.operand_count();
     if explicit < wanted {
         return Err(format!(
-            "{name} takes {wanted} operands, not {explicit}; the MIR may be cut off, or from an LLVM version other than 22"
+            "{opcode} takes {wanted} operands, not {explicit}; the MIR may be cut off, or from an LLVM version other than 22"
         ));
     }
     if opcode.flags().contains(OpcodeFlags::CALL) {
@@ -252,7 +256,7 @@ fn check_operands(opcode: Opcode, operands: &[Operand]) -> Result<(), String> {
         };
         if !operands[explicit..].iter().filter_map(Operand::register).any(is_it) {
             let role = if is_def { "implicit-def" } else { "implicit" };
-            return Err(format!("{name} lacks its operand `{role} ${}`", reg.name()));
+            return Err(format!("{opcode} lacks its operand `{role} ${}`", reg.name()));
         }
     }
     Ok(())

@@ -133,7 +133,9 @@ fn read_size(cursor: &mut Cursor) -> Result<Option<u32>, Fault> {
         let name = cursor.balanced(b")")?;
         cursor.expect(")")?;
         let name = cursor.slice(name).trim_matches(['<', '>']);
-        let (count, element) = name.split_once(" x ").unwrap_or(("1", name));
+        let (count, element) = name
+            .split_once('x')
+            .map_or(("1", name), |(count, element)| (count.trim_end(), element.trim_start()));
         let bits = element.strip_prefix('s').and_then(|bits| bits.parse::<u32>().ok());
         bits.zip(count.parse().ok())
             .and_then(|(bits, count)| bits.checked_mul(count))
@@ -145,10 +147,14 @@ fn read_size(cursor: &mut Cursor) -> Result<Option<u32>, Fault> {
 
 /// The value of a trailing `+ 8` or `- 8`; zero if there is none, `None` if it is unreadable.
 fn read_offset(text: &str) -> Option<i64> {
-    match (text.rsplit_once('+'), text.rsplit_once(" -")) {
-        (Some((_, offset)), _) => offset.trim().parse().ok(),
-        (_, Some((_, offset))) => offset.trim().parse::<i64>().ok()?.checked_neg(),
-        _ => Some(0),
+    if text.is_empty() {
+        return Some(0);
+    }
+    match text.rsplit_once('+') {
+        Some((_, offset)) => offset.trim().parse().ok(),
+        None => text
+            .rsplit_once(" -")
+            .map_or(Some(0), |(_, offset)| offset.trim().parse::<i64>().ok()?.checked_neg()),
     }
 }
 

@@ -11,6 +11,9 @@ use crate::mir::error::Fault;
 /// What GlobalISel writes in the place of a class: nothing, or a register bank.
 const NO_CLASS: [&str; 6] = ["", "_", "sgpr", "vgpr", "agpr", "vcc"];
 
+/// How many slots are made ahead of need.
+const DENSE_STEP: usize = 256;
+
 /// A register number, whether or not the body uses it. Most listed registers were coalesced away.
 #[derive(Clone, Copy, Default)]
 struct Slot {
@@ -55,13 +58,20 @@ impl<'a> RegisterTable<'a> {
 
     #[inline]
     fn slot(&mut self, number: u32) -> &mut Slot {
+        if (number as usize) < self.dense.len() {
+            &mut self.dense[number as usize]
+        } else {
+            self.new_slot(number)
+        }
+    }
+
+    #[cold]
+    fn new_slot(&mut self, number: u32) -> &mut Slot {
         let index = number as usize;
         if index >= self.dense_limit {
             return self.sparse.entry(number).or_default();
         }
-        if index >= self.dense.len() {
-            self.dense.resize((2 * index + 64).min(self.dense_limit), Slot::default());
-        }
+        self.dense.resize((index + DENSE_STEP).min(self.dense_limit), Slot::default());
         &mut self.dense[index]
     }
 
@@ -78,7 +88,7 @@ impl<'a> RegisterTable<'a> {
     }
 
     /// The class of that name; `None` for what stands in its place before instruction selection.
-    fn class(&self, name: Span) -> Result<Option<RegClass>, Fault> {
+    pub fn class(&self, name: Span) -> Result<Option<RegClass>, Fault> {
         let text = &self.source[name.range()];
         match RegClass::named(text) {
             None if !NO_CLASS.contains(&text) => Err(Fault::unknown(name, "register class", text)),
@@ -87,8 +97,14 @@ impl<'a> RegisterTable<'a> {
     }
 
     /// Takes an entry of `registers:`.
-    pub fn declare(&mut self, number: u32, position: Span, class_name: Span) -> Result<(), Fault> {
-        let class = self.class(class_name)?;
+    #[inline]
+    pub fn declare(
+        &mut self,
+        number: u32,
+        position: Span,
+        class: Option<RegClass>,
+        class_name: Span,
+    ) -> Result<(), Fault> {
         let slot = self.take_number(number, position)?;
         if !slot.listed.is_empty() {
             return Err(Fault::new(position, format!("register %{number} is listed twice")));
