@@ -109,8 +109,9 @@ impl Kernel {
         }
         let result =
             self.define("sreg_32", format!("S_XOR_B32 {constant}, {operand}, implicit-def dead $scc"));
-        // Without copies back, the fix-up would read one lane and have nothing to move.
-        self.define("vgpr_32", format!("COPY {result}"));
+        // Unless results are needed in VGPRs, the fix-up reads one lane and has nothing to move.
+        let copy = self.define("vgpr_32", format!("COPY {result}"));
+        self.store(copy, constant);
         result
     }
 

@@ -46,16 +46,16 @@ pub fn blocks(kernel: &mut Kernel) {
     let lasting: Vec<Reg> = (0..24).map(|slot| kernel.load(Buffer::In, slot)).collect();
     fill(kernel, |kernel, index| {
         let (condition, value) = (kernel.load(Buffer::In, index), kernel.load(Buffer::Other, index));
-        let mut update = |kernel: &mut Kernel| {
+        let update = |kernel: &mut Kernel| {
             let operand = kernel.operand(value);
             let mixed = kernel.xor(index, operand);
             let sum = kernel.add(mixed, lasting[index % lasting.len()]);
             kernel.store(sum, index);
         };
         if index % 4 == 3 {
-            kernel.repeat(&mut update);
+            kernel.repeat(update);
         } else {
-            kernel.if_else(condition, &mut update);
+            kernel.if_else(condition, update);
         }
     });
 }
