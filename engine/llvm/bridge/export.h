@@ -72,11 +72,13 @@ private:
   }
 
   void addBlock(MachineBasicBlock &Block) {
-    size_t FirstInstruction = Instructions.size(), FirstEdge = Successors.size(), FirstLiveIn = LiveIns.size();
+    size_t FirstInstruction = Instructions.size(), FirstEdge = Successors.size(),
+           FirstLiveIn = LiveIns.size();
     for (MachineInstr &Instruction : Block.instrs())
       addInstruction(Instruction);
     for (auto Edge = Block.succ_begin(); Edge != Block.succ_end(); ++Edge)
-      Successors.push_back({BlockIndices[(*Edge)->getNumber()], Block.getSuccProbability(Edge).getNumerator()});
+      Successors.push_back(
+          {BlockIndices[(*Edge)->getNumber()], Block.getSuccProbability(Edge).getNumerator()});
     for (const auto &Live : Block.liveins_dbg())
       LiveIns.push_back({Live.LaneMask.getAsInteger(), uint16_t(Live.PhysReg.id())});
     Blocks.push_back({uint32_t(Block.getNumber()), since(FirstInstruction, Instructions),
@@ -105,7 +107,8 @@ private:
       return {BlockIndices[Operand.getMBB()->getNumber()], OperandKind::Block};
     if (Operand.isRegMask()) {
       ArrayRef<const uint32_t *> Named = Machine.getSubtarget().getRegisterInfo()->getRegMasks();
-      return {opaque(Operand), OperandKind::RegisterMask, uint16_t(find(Named, Operand.getRegMask()) - Named.begin())};
+      return {opaque(Operand), OperandKind::RegisterMask,
+              uint16_t(find(Named, Operand.getRegMask()) - Named.begin())};
     }
     return {opaque(Operand), Operand.isFI() ? OperandKind::FrameIndex : OperandKind::Other};
   }
@@ -114,13 +117,13 @@ private:
     const MachineOperand &Operand = Instruction.getOperand(Index);
     Register Reg = Operand.getReg();
     uint16_t Flags = Operand.isDef() * Def | Operand.isImplicit() * Implicit | Operand.isDead() * Dead |
-                     Operand.isKill() * Kill | Operand.isUndef() * Undef | Operand.isInternalRead() * Internal |
-                     Operand.isEarlyClobber() * EarlyClobber | Operand.isDebug() * Debug |
-                     (Reg.isPhysical() && Operand.isRenamable()) * Renamable;
+                     Operand.isKill() * Kill | Operand.isUndef() * Undef |
+                     Operand.isInternalRead() * Internal | Operand.isEarlyClobber() * EarlyClobber |
+                     Operand.isDebug() * Debug | (Reg.isPhysical() && Operand.isRenamable()) * Renamable;
     bool HasOwnTie = Operand.isTied() && Operand.isUse() && Instruction.hasComplexRegisterTies();
     return {Reg.isVirtual() ? virtualRegister(Reg) : Reg.id(),
-            Reg.isVirtual() ? OperandKind::Virtual : OperandKind::Physical, uint16_t(Operand.getSubReg()), Flags,
-            uint16_t(HasOwnTie ? Instruction.findTiedOperandIdx(Index) + 1 : 0)};
+            Reg.isVirtual() ? OperandKind::Virtual : OperandKind::Physical, uint16_t(Operand.getSubReg()),
+            Flags, uint16_t(HasOwnTie ? Instruction.findTiedOperandIdx(Index) + 1 : 0)};
   }
 
   uint32_t virtualRegister(Register Reg) {

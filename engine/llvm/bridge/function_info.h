@@ -2,10 +2,10 @@
 // exported, so it is reached through the hooks that write and read it as MIR.
 #pragma once
 
+#include "llvm/AsmParser/SlotMapping.h"
 #include "llvm/CodeGen/MIRParser/MIParser.h"
 #include "llvm/CodeGen/MIRYamlMapping.h"
 #include "llvm/CodeGen/MachineFunction.h"
-#include "llvm/AsmParser/SlotMapping.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -56,7 +56,8 @@ inline size_t findOccupancyOffset(MachineFunction &Model) {
 
   BumpPtrAllocator Measure;
   Target.createMachineFunctionInfo(Measure, Model.getFunction(), &Subtarget)->~MachineFunctionInfo();
-  StringRef Bytes(reinterpret_cast<char *>(Scratch.getInfo<MachineFunctionInfo>()), Measure.getBytesAllocated());
+  StringRef Bytes(reinterpret_cast<char *>(Scratch.getInfo<MachineFunctionInfo>()),
+                  Measure.getBytesAllocated());
   StringRef Wanted(reinterpret_cast<const char *>(&Marker), sizeof Marker);
   if (!IsRead || Bytes.count(Wanted) != 1)
     reportFatalUsageError("wavelift: this build of LLVM keeps a function's occupancy in an unknown way");
@@ -65,7 +66,8 @@ inline size_t findOccupancyOffset(MachineFunction &Model) {
 
 inline void setOccupancy(MachineFunction &Machine, uint32_t Waves) {
   static const size_t Offset = findOccupancyOffset(Machine);
-  std::memcpy(reinterpret_cast<char *>(Machine.getInfo<MachineFunctionInfo>()) + Offset, &Waves, sizeof Waves);
+  std::memcpy(reinterpret_cast<char *>(Machine.getInfo<MachineFunctionInfo>()) + Offset, &Waves,
+              sizeof Waves);
 }
 
 } // namespace wavelift

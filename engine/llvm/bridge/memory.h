@@ -146,7 +146,8 @@ private:
     if (auto Known = TypesByNode.find(Node); Known != TypesByNode.end())
       return Known->second;
     unsigned Fields = Node ? Node->getNumOperands() : 0;
-    if (Fields == 0 || Fields > 3 || Depth == MaxSteps || !isa_and_present<MDString>(Node->getOperand(0).get()))
+    if (Fields == 0 || Fields > 3 || Depth == MaxSteps ||
+        !isa_and_present<MDString>(Node->getOperand(0).get()))
       return None;
     uint32_t Parent = scalarType(child(Node, 1), Depth + 1);
     if (Fields > 1 && Parent == None)

@@ -79,7 +79,8 @@ private:
 
   // The originals promise to keep these right.
   void refreshAnalyses(MachineFunction &Machine, bool HasNewBlocks) {
-    if (auto *Dominators = getAnalysisIfAvailable<MachineDominatorTreeWrapperPass>(); Dominators && HasNewBlocks)
+    if (auto *Dominators = getAnalysisIfAvailable<MachineDominatorTreeWrapperPass>();
+        Dominators && HasNewBlocks)
       Dominators->getDomTree().recalculate(Machine);
     if (auto *Variables = getAnalysisIfAvailable<LiveVariablesWrapperPass>()) {
       Variables->releaseMemory();

@@ -34,12 +34,13 @@ __attribute__((constructor(101))) void refuseOtherReleases() {
 
 cl::OptionCategory Category("wavelift options");
 
-cl::bits<PassKind> Passes(
-    "wavelift-passes", cl::desc("The passes that wavelift replaces (default: all)"), cl::CommaSeparated,
-    cl::values(clEnumValN(PassKind::FixSgprCopies, "fix-sgpr-copies", "The SGPR copy fix-up"),
-               clEnumValN(PassKind::VgprLiveRanges, "vgpr-liverange", "The VGPR live-range pass"),
-               clEnumValN(PassKind::Schedule, "schedule", "The scheduler")),
-    cl::cat(Category));
+cl::bits<PassKind>
+    Passes("wavelift-passes", cl::desc("The passes that wavelift replaces (default: all)"),
+           cl::CommaSeparated,
+           cl::values(clEnumValN(PassKind::FixSgprCopies, "fix-sgpr-copies", "The SGPR copy fix-up"),
+                      clEnumValN(PassKind::VgprLiveRanges, "vgpr-liverange", "The VGPR live-range pass"),
+                      clEnumValN(PassKind::Schedule, "schedule", "The scheduler")),
+           cl::cat(Category));
 cl::opt<std::string> Statistics("wavelift-stats", cl::desc("Append a line of JSON for each function"),
                                 cl::value_desc("file"), cl::cat(Category));
 
@@ -48,14 +49,18 @@ cl::opt<Effort> Search("wavelift-effort", cl::desc("How hard to look for orders 
                        cl::values(clEnumValN(Effort::Normal, "normal", "A few greedy orders"),
                                   clEnumValN(Effort::High, "high", "Also a bounded search")),
                        cl::init(Effort::Normal), cl::cat(Category));
-cl::opt<bool> NoRemat("wavelift-no-remat", cl::desc("Only reorder, and recompute no value"), cl::cat(Category));
-cl::opt<unsigned> MaxWaves("wavelift-max-waves", cl::desc("Aim for no more waves than this"), cl::cat(Category));
+cl::opt<bool> NoRemat("wavelift-no-remat", cl::desc("Only reorder, and recompute no value"),
+                      cl::cat(Category));
+cl::opt<unsigned> MaxWaves("wavelift-max-waves", cl::desc("Aim for no more waves than this"),
+                           cl::cat(Category));
 cl::opt<int> Margin("wavelift-margin", cl::desc("Vector registers to leave free, beyond the usual margin"),
                     cl::cat(Category));
 cl::opt<unsigned> DynamicLds("wavelift-dynamic-lds", cl::desc("Bytes of LDS that are allocated at launch"),
                              cl::cat(Category));
 
-cl::opt<bool> &llvmSwitch(StringRef Name) { return *static_cast<cl::opt<bool> *>(cl::getRegisteredOptions()[Name]); }
+cl::opt<bool> &llvmSwitch(StringRef Name) {
+  return *static_cast<cl::opt<bool> *>(cl::getRegisteredOptions()[Name]);
+}
 
 // LLVM offers no substitution for a pass that a target inserts, so its own is switched off instead.
 // Returns whether it was on.
@@ -86,8 +91,8 @@ void install(TargetMachine &Target, PassManagerBase &, TargetPassConfig *Config)
     if (!isReplaced(Kind))
       continue;
     const PassInfo &Replaced = *PassRegistry::getPassRegistry()->getPassInfo(StringRef(Name));
-    Pass *Ours = new StandIn(
-        Replaced, {std::exchange(File, {}), Kind, MaxWaves, DynamicLds, Margin, Search == Effort::High, !NoRemat});
+    Pass *Ours = new StandIn(Replaced, {std::exchange(File, {}), Kind, MaxWaves, DynamicLds, Margin,
+                                        Search == Effort::High, !NoRemat});
     if (Kind == PassKind::VgprLiveRanges)
       Config->insertPass(&LiveVariablesID, Ours);
     else
