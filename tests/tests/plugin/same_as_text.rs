@@ -1,7 +1,7 @@
 //! The bridge must lose nothing and invent nothing: a pass gives inside llc what it gives on llc's MIR.
 
-use wavelift::Pipeline;
-use wavelift::mir::ReadOptions;
+use wavelift::mir::{Module, ReadOptions};
+use wavelift::{Pipeline, compare_modules};
 use wavelift_tests::generate::Recipe;
 use wavelift_tests::{corpus, llvm, mir};
 
@@ -36,7 +36,10 @@ const SCHEDULE: Cut = Cut {
 };
 
 /// The bodies of the functions, without what depends on the numbering of virtual registers and blocks.
-fn bodies(mir: &str) -> String {
+///
+/// After scheduling, LLVM gives each connected part of a register its own name. So there all registers
+/// are written alike, and the checker compares the flow of values.
+fn bodies(mir: &str, hides_registers: bool) -> String {
     let mut out = String::new();
     for document in mir.split("\nbody:").skip(1) {
         let mut names = ahash::AHashMap::new();
@@ -45,14 +48,12 @@ fn bodies(mir: &str) -> String {
             let prefix = if piece.starts_with("bb.") { 3 } else { 0 };
             let (name, rest) =
                 piece.split_at(prefix + piece[prefix..].bytes().take_while(u8::is_ascii_digit).count());
+            let name = if hides_registers && prefix == 0 { "" } else { name };
             let next = names.len();
             out += &format!("%{}{rest}", names.entry(name).or_insert(next));
         }
     }
-    // Metadata that is in no module is printed as its address.
-    let mut pieces = out.split("<0x");
-    let first = pieces.next().unwrap_or_default();
-    [first].into_iter().chain(pieces.map(|piece| piece.trim_start_matches(char::is_alphanumeric))).collect()
+    out
 }
 
 impl Cut {
@@ -65,9 +66,14 @@ impl Cut {
         if !inside.diagnostics.is_empty() {
             return Err(inside.diagnostics);
         }
-        let outside = mir::try_optimise((self.pipeline)(), options, &input)?;
+        let outside = mir::try_optimise((self.pipeline)(), options.clone(), &input)?;
         let expected = llvm::llc(&gpu, &[&["-x=mir", &stop], self.without].concat(), &outside)?;
-        mir::compare(&bodies(&expected), &bodies(&inside.output))?;
+        let splits_registers = self.start == SCHEDULE.start;
+        mir::compare(&bodies(&expected, splits_registers), &bodies(&inside.output, splits_registers))?;
+        if splits_registers {
+            let [before, after] = [expected, inside.output].map(|text| Module::parse(text).unwrap());
+            assert_eq!(compare_modules(&before, &after, &options), Ok(Vec::new()));
+        }
         Ok(outside != input)
     }
 
@@ -95,7 +101,12 @@ fn on_generated_kernels_with_rematerialisation_and_debug_values() {
     let Some(plugin) = llvm::plugin() else { return };
     for seed in 0..24 {
         let recipe = Recipe::new(seed, 60).with_debug_values();
-        let result = SCHEDULE.check(&plugin, mir::options(recipe.gpu), &recipe.text());
+        // llc fills in the weights of edges, and prints metadata loadably only if the module refers to it.
+        let typed = recipe
+            .text()
+            .replace("!llvm.dbg.cu", "!kept = !{!3, !4, !5, !11, !12, !13, !24}\n  !llvm.dbg.cu");
+        let printed = llvm::run_pass(recipe.gpu, "", "none", &typed).unwrap();
+        let result = SCHEDULE.check(&plugin, mir::options(recipe.gpu), &printed);
         result.unwrap_or_else(|error| panic!("{recipe:?}: {error}"));
     }
 }
