@@ -36,7 +36,7 @@ pub(crate) use lean::{RecipesTried, total_excess};
 pub use lean::{lower_pressure, lower_regions_to};
 
 use crate::dag::Dag;
-use crate::pressure::{Values, function_peak};
+use crate::pressure::{Values, function_peak, max_pressure};
 use crate::region::{Digest, NodeId, Order, RegionMap, Traits};
 
 /// How hard the scheduler looks for lean orders.
@@ -93,10 +93,18 @@ pub struct Standing {
 }
 
 impl Standing {
-    /// The standing of a function whose analyses are fresh.
+    /// The standing of a function whose liveness is fresh.
     pub fn of(world: &World) -> Self {
-        let (limits, registers) = (world.resource::<Limits>(), function_peak(world).into());
-        Self { registers, occupancy: goal::occupancy_after_spilling(limits, registers) }
+        Self::with(world, max_pressure(world))
+    }
+
+    /// The same from the regions' peaks, which saves a walk where those are at hand.
+    fn of_peaks(world: &World) -> Self {
+        Self::with(world, function_peak(world).into())
+    }
+
+    fn with(world: &World, registers: RegisterCounts) -> Self {
+        Self { registers, occupancy: goal::occupancy_after_spilling(world.resource(), registers) }
     }
 }
 
@@ -119,7 +127,7 @@ pub fn begin_scheduling(world: &mut World) {
         .filter_map(|digest| digest.nodes.iter().find(|node| node.traits.contains(Traits::IGLP_HINT)))
         .map(|hint| world.position(hint.entity))
         .collect();
-    let before = Standing::of(world);
+    let before = Standing::of_peaks(world);
     world.insert_resource(ScheduleSummary { before, after: before, iglp_regions: hints.len() });
     world.init_resource::<ScheduleOptions>();
     for hint in hints {
@@ -131,7 +139,7 @@ pub fn begin_scheduling(world: &mut World) {
 /// Records the result, and the occupancy that llc's later passes should keep.
 pub fn finish_scheduling(world: &mut World) {
     crate::analysis::catch_up(world);
-    let after = Standing::of(world);
+    let after = Standing::of_peaks(world);
     let waves = world.resource::<Limits>().scheduler_occupancy(after.registers);
     world.resource_mut::<ScheduleSummary>().after = after;
     world.resource_mut::<Function>().occupancy = Some(waves.max(1));
