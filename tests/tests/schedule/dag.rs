@@ -4,8 +4,8 @@ use bevy_ecs::prelude::*;
 use wavelift::components::ReadFunction;
 use wavelift::systems::dag::Dag;
 use wavelift::systems::dag::EdgeKind::{self, Anti, Barrier, Data, Memory, Output};
-use wavelift::systems::region::NodeId;
-use wavelift_tests::mir::kernel;
+use wavelift::systems::region::{NodeId, set_order};
+use wavelift_tests::mir::{kernel, printed_instructions};
 
 use crate::{analysed, regions, repeat};
 
@@ -144,6 +144,39 @@ fn accesses_are_told_apart_only_by_what_is_certain() {
     for (stored, loaded, expected) in cases {
         let world = analysed("gfx90a", &MODULE.replace("STORED", stored).replace("LOADED", loaded));
         assert_eq!(edge(first_dag(&world), 2, 3), expected, "store {stored}; {loaded}");
+    }
+}
+
+#[test]
+fn a_load_into_lds_writes_more_than_its_memory_operand_shows() {
+    let edge_after = |write: &str| {
+        let store = MODULE.lines().find(|line| line.contains("STORED")).expect("the module stores").trim();
+        let write = format!("{write} (store (s32) into @dynamic, addrspace 3)");
+        let mir =
+            MODULE.replace(store, &write).replace("LOADED", "load (s32) from @dynamic + 16, addrspace 3");
+        edge(first_dag(&analysed("gfx942", &mir)), 2, 3)
+    };
+    let transfer =
+        "GLOBAL_LOAD_LDS_DWORD %0, 0, 0, implicit $m0, implicit $exec :: (load (s32), addrspace 1),";
+    assert_eq!(edge_after(transfer), Some(Memory));
+    assert_eq!(edge_after("DS_WRITE_B32_gfx9 %0.sub0, %0.sub1, 0, 0, implicit $exec ::"), None);
+}
+
+#[test]
+fn only_the_first_write_of_a_tuple_is_undef_in_any_order() {
+    let body = "bb.0:
+        undef %0.sub0:vreg_64_align2 = V_MOV_B32_e32 0, implicit $exec
+        %0.sub1 = V_MOV_B32_e32 1, implicit $exec
+        %1:vgpr_32 = COPY %0.sub0
+        %2:vgpr_32 = COPY %0.sub1
+        S_ENDPGM 0";
+    for order in [[0, 1, 2, 3, 4], [0, 2, 1, 3, 4], [1, 3, 0, 2, 4], [1, 0, 2, 3, 4]] {
+        let mut world = analysed("gfx90a", &kernel("", body));
+        let region = regions(&world)[0];
+        set_order(&mut world, region, order.map(NodeId).to_vec());
+        let flags: Vec<_> =
+            printed_instructions(&world).iter().map(|line| line.starts_with("undef")).collect();
+        assert_eq!(flags, [true, false, false, false, false], "{order:?}");
     }
 }
 

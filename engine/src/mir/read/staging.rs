@@ -6,8 +6,8 @@ use bevy_ecs::prelude::*;
 use smallvec::smallvec;
 use wavelift_components::target::OpcodeFlags;
 use wavelift_components::{
-    Annotations, Block, Body, InRegion, Instruction, Layout, MemoryFacts, Operand, OperandOf, Operands,
-    Origin, PhysicalLiveIns, Region, Regions, Registers, Successors, VirtualRegister,
+    AccessFlags, AddressSpace, Annotations, Block, Body, InRegion, Instruction, Layout, MemoryFacts, Operand,
+    OperandOf, Operands, Origin, PhysicalLiveIns, Region, Regions, Registers, Successors, VirtualRegister,
 };
 
 /// An instruction of a [`Staging`].
@@ -65,7 +65,8 @@ impl Staging {
     }
 
     /// Fills a world in which a function has just been begun.
-    pub fn spawn(self, world: &mut World, registers: Vec<VirtualRegister>, next_register_number: u32) {
+    pub fn spawn(mut self, world: &mut World, registers: Vec<VirtualRegister>, next_register_number: u32) {
+        self.widen_lds_transfers();
         let entities = world.spawn_batch(registers).collect();
         world.insert_resource(Registers { entities, next_number: next_register_number });
 
@@ -85,6 +86,21 @@ impl Staging {
         let entities = world.spawn_batch(blocks).collect();
         world.insert_resource(Layout { entities, order, next_number });
         world.insert_resource(self.memory);
+    }
+
+    /// A load into LDS writes a row for the whole wave, but its memory operand shows one lane's share. So its
+    /// offset tells it apart from no other access.
+    fn widen_lds_transfers(&mut self) {
+        for staged in &self.instructions {
+            let (flags, range) = (staged.instruction.opcode.flags(), staged.annotations.accesses);
+            if flags.contains(OpcodeFlags::MAY_LOAD) && !flags.contains(OpcodeFlags::DS) {
+                let accesses = self.memory.accesses[range.start as usize..range.end as usize].iter_mut();
+                let stores = accesses.filter(|access| access.flags.contains(AccessFlags::STORE));
+                for access in stores.filter(|access| access.address_space == AddressSpace::LOCAL) {
+                    access.pointer = None;
+                }
+            }
+        }
     }
 
     fn spawn_instructions(&self, world: &mut World, regions: &[Entity]) -> Vec<Entity> {
