@@ -40,6 +40,7 @@ mod values;
 
 use ahash::AHashSet;
 use bevy_ecs::prelude::*;
+use wavelift_components::target::Opcode;
 use wavelift_components::{Diagnostics, Severity};
 
 use flow::Flow;
@@ -47,6 +48,7 @@ use keys::Keys;
 use proof::Proof;
 pub use report::{Side, Violation};
 pub use snapshot::Snapshot;
+use traits::Traits;
 use values::Values;
 
 /// Keeps a [`Snapshot`] of the function for [`check_function`]. It is a pipeline's first step.
@@ -85,12 +87,13 @@ pub fn compare(before: &Snapshot, after: &Snapshot) -> Result<(), Violation> {
     check_form(&old, &new)
 }
 
-/// Faults that change no value, but that llc would refuse.
+/// Faults that change no value, but that llc would refuse or miscompile.
 fn check_form(old: &Values, new: &Values) -> Result<(), Violation> {
     let (before, after) = (old.code, new.code);
     if let (None, Some(step)) = (before.first_misplaced, after.first_misplaced) {
         return Err(after.blame(Side::After, step, "stands after a terminator or inside a bundle"));
     }
+    check_prologues(before, after)?;
     let excused: AHashSet<_> =
         old.lacking_undef.iter().map(|&slot| before.name_of(&before.slots[slot as usize])).collect();
     match new
@@ -104,4 +107,24 @@ fn check_form(old: &Values, new: &Values) -> Result<(), Violation> {
         }
         None => Ok(()),
     }
+}
+
+/// llc's allocator puts its spills and copies after a write of `$exec` only if that opens the block.
+/// The `COPY` that saves `$exec` before a branch only claims to write it.
+fn check_prologues(before: &Snapshot, after: &Snapshot) -> Result<(), Violation> {
+    let first_step = |code: &Snapshot, block: usize| {
+        code.blocks[block].steps.clone().find(|&step| code.steps[step].opcode() != Opcode::IMPLICIT_DEF)
+    };
+    for block in 0..before.blocks.len() {
+        if let Some((old, new)) = first_step(before, block).zip(first_step(after, block))
+            && before.steps[old].is(Traits::WRITES_EXEC)
+            && !before.steps[old].is(Traits::TERMINATOR)
+            && before.steps[old].opcode() != Opcode::COPY
+            && !after.steps[new].is(Traits::WRITES_EXEC)
+        {
+            let fault = "stands before the write of `$exec` that must open its block";
+            return Err(after.blame(Side::After, new as u32, fault));
+        }
+    }
+    Ok(())
 }

@@ -75,7 +75,7 @@ const BY_FLAG: [(OpcodeFlags, Traits); 16] = [
 /// By words that an opcode's name may contain.
 const BY_WORD: [(&[&str], Traits); 7] = [
     (&["S_SETREG", "S_SETPRIO", "S_SET_GPR_IDX_", "INLINEASM_BR"], Traits::BOUNDARY),
-    (&["INLINEASM", "PHI", "S_GETPC", "LIFETIME_"], Traits::KEPT.union(Traits::CROSS_LANE)),
+    (&["INLINEASM", "PHI", "S_GETPC", "SI_PS_LIVE", "LIFETIME_"], Traits::KEPT.union(Traits::CROSS_LANE)),
     (
         &[
             "READLANE",

@@ -61,7 +61,7 @@ const NAME_TRAITS: [(&[&str], Traits); 5] = [
         &["LANE", "PERMUTE", "SWIZZLE", "MFMA", "_TR_", "_TR4_", "_TR6_", "_TR8_", "_TR16_"],
         Traits::CROSS_LANE,
     ),
-    (&["S_GETPC", "S_GETREG", "MOVREL"], Traits::UNREPEATABLE),
+    (&["S_GETPC", "S_GETREG", "MOVREL", "SI_PS_LIVE"], Traits::UNREPEATABLE),
     (&["V_CNDMASK_B", "V_ADDC_U32", "V_SUBB_U32", "V_SUBBREV_U32"], Traits::READS_MASK),
 ];
 

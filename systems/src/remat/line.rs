@@ -5,7 +5,7 @@
 
 use bevy_ecs::prelude::*;
 use bitvec::prelude::*;
-use wavelift_components::target::{PhysReg, Target};
+use wavelift_components::target::{Opcode, OpcodeFlags, PhysReg, Target};
 use wavelift_components::{BlockId, PhysicalLiveIns, ReadFunction, RegionId};
 
 use crate::flow::{Dominators, Frequencies, LoopId, Loops};
@@ -158,6 +158,20 @@ impl<'w> Line<'w> {
         self.starts[region.index()] + self.digests[region.index()].movable as u32
     }
 
+    /// Whether a region opens its block with a write of `$exec`, as where divergent paths join. Nothing may
+    /// be put before that: llc's allocator would then put its spills and copies there too, where lanes are off.
+    pub fn is_prologue(&self, region: RegionId) -> bool {
+        // The `COPY` that saves `$exec` before a branch only claims to write it.
+        let restores_exec = |node: &Node| {
+            node.traits.contains(Traits::WRITES_EXEC)
+                && node.opcode != Opcode::COPY
+                && !node.opcode.flags().contains(OpcodeFlags::TERMINATOR)
+        };
+        let mut nodes = self.digests[region.index()].nodes.iter();
+        nodes.find(|node| node.opcode != Opcode::IMPLICIT_DEF).is_some_and(restores_exec)
+            && self.map.first_of(self.map.block(region)) == region
+    }
+
     /// Whether every path to `later` passes `earlier`.
     #[inline]
     pub fn dominates(&self, earlier: Position, later: Position) -> bool {
@@ -184,7 +198,8 @@ impl<'w> Line<'w> {
     pub fn before_loops(&self, def: Position, read: Position) -> Option<Position> {
         let entered_from = self.dominators.parent(self.loops[self.loop_between(read, def)?].header)?;
         let region = self.map.last_of(entered_from);
-        Some(self.end_of_movable(region)).filter(|site| self.positions(region).contains(site))
+        Some(self.end_of_movable(region))
+            .filter(|site| self.positions(region).contains(site) && !self.is_prologue(region))
     }
 
     /// The stretch of the outermost loop that a value leaves between `def` and `site`, if lanes may leave

@@ -9,6 +9,7 @@
 //! - each operand, and `$mode` if it reads that, still has the same value there, or is recomputed too;
 //! - if `$exec` may differ there, its reader works lane by lane too;
 //! - it does not leave a divergent loop with an operand that the loop writes;
+//! - the site is not before the write of `$exec` that opens a block;
 //! - it is no vector instruction in a function with whole-wave or whole-quad code.
 
 mod edits;

@@ -3,12 +3,12 @@
 use bevy_ecs::prelude::*;
 use bitvec::prelude::*;
 use smallvec::SmallVec;
-use wavelift_components::target::Opcode;
 use wavelift_components::{Operand, ReadFunction, VirtualReg};
 
 use super::Refusal;
 use super::line::{Line, Position};
 use super::moves::Group;
+use super::purity;
 use super::recipe::Purpose;
 use super::web::{Copy, LifeId, Slot, SlotId, StepId, Web};
 use crate::liveness::PassingThrough;
@@ -159,14 +159,12 @@ impl<'w> Rematerialiser<'w> {
         self.recompute_at(reg, *users.first().ok_or(Refusal::FreesNothing)?, &users, dependencies)
     }
 
-    /// A read can be pointed at another register unless its instruction overwrites the one that it reads. Even if the two
-    /// are not tied, the read is what joins that write to the earlier ones, as llc's verifier demands.
+    /// Whether a read can be pointed at another register.
     pub(super) fn check_movable(&self, reader: SlotId) -> Result<(), Refusal> {
-        let slot = self.web.slot(reader);
-        let opcode = self.web.line.node(self.web.source(slot.step)).opcode;
-        let is_tied = opcode.tied_to(slot.operand.into()).is_some()
-            || matches!(opcode, Opcode::INLINEASM | Opcode::INLINEASM_BR);
-        if is_tied || self.web.overwrites(slot) { Err(Refusal::SeveralDefinitions) } else { Ok(()) }
+        let (slot, line) = (self.web.slot(reader), &self.web.line);
+        let (region, node) = line.place(self.web.source(slot.step));
+        let is_bound = purity::is_bound(line.world, line.digests[region.index()], node, slot.operand);
+        if is_bound { Err(Refusal::SeveralDefinitions) } else { Ok(()) }
     }
 
     /// Adds a group's copies to the plan, points its readers at them, and deletes what falls dead.

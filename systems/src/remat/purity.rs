@@ -1,8 +1,9 @@
-//! Which instructions can be recomputed, and which readers mind under what `$exec`.
+//! Which instructions can be recomputed, which readers can take a copy, and which mind under what `$exec`.
 
+use bevy_ecs::prelude::*;
 use bitflags::bitflags;
-use wavelift_components::RegisterFlags;
 use wavelift_components::target::{Opcode, OpcodeFlags, OperandName, PhysReg};
+use wavelift_components::{ReadFunction, RegisterFlags};
 
 use crate::pressure::File;
 use crate::region::{Digest, NodeId, Reference, Traits};
@@ -66,6 +67,29 @@ pub(super) fn needs(digest: &Digest, id: NodeId) -> Option<Needs> {
         };
     }
     Some(needs)
+}
+
+/// Whether a read must keep its register, because another operand of the node names that too.
+pub(super) fn is_bound(world: &World, digest: &Digest, id: NodeId, operand: u16) -> bool {
+    let (node, references) = (digest.node(id), &digest.references[id.index()]);
+    if node.opcode.tied_to(operand.into()).is_some()
+        || matches!(node.opcode, Opcode::INLINEASM | Opcode::INLINEASM_BR)
+    {
+        return true;
+    }
+    let read = references.iter().find(|read| read.operand == operand).expect("the node has this read");
+    let register = digest.registers[read.local.index()];
+    if read.flags.contains(RegisterFlags::IMPLICIT) {
+        // It is tied to a result, as with SDWA, or is the tuple around another operand, as with `MOVRELS`.
+        let operands = world.operands(node.entity).filter_map(|operand| operand.register());
+        let mut explicit = operands.filter(|other| !other.is_implicit());
+        if explicit.any(|other| other.virtual_reg() == Some(register.reg)) {
+            return true;
+        }
+    }
+    // Only this read joins the register's old value to its new one, and llc wants its live interval in one piece.
+    let mut defs = references.iter().filter(|def| def.is_def() && def.local == read.local);
+    defs.any(|def| def.lanes == register.lanes || def.flags.contains(RegisterFlags::UNDEF))
 }
 
 /// Whether each lane of a node looks only at its own lane of an operand, or its own bit of a mask.

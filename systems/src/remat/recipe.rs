@@ -63,6 +63,9 @@ impl Web<'_> {
         site: Position,
         purpose: &Purpose,
     ) -> Result<Recipe, Refusal> {
+        if self.line.is_prologue(self.line.region(site)) {
+            return Err(Refusal::NoPlace);
+        }
         let mut recipe = Recipe { site, ..Recipe::default() };
         readers.iter().try_for_each(|&reader| self.recompute_read(reader, true, &mut recipe, purpose, 0))?;
         if !recipe.writes_scc {
@@ -158,9 +161,15 @@ impl Web<'_> {
         recipe.steps.push(step);
         recipe.slots += self.slots_to_run(step, purpose);
         recipe.writes_scc |= needs.contains(Needs::FREE_SCC);
-        for read in slots {
-            if !self.slot(read).is_def {
-                self.supply(read, recipe, purpose, depth + 1)?;
+        for (index, &read) in slots.iter().enumerate() {
+            if self.slot(read).is_def {
+                break;
+            }
+            // Equal operands must stay equal: a scalar that is read twice takes the constant bus only once.
+            match slots[..index].iter().find(|&&other| self.slot(other).lives == self.slot(read).lives) {
+                Some(twin) if recipe.recomputed_reads.contains(twin) => recipe.recomputed_reads.push(read),
+                Some(_) => {}
+                None => self.supply(read, recipe, purpose, depth + 1)?,
             }
         }
         Ok(())

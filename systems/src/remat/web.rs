@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 use wavelift_components::target::LaneMask;
-use wavelift_components::{ReadFunction, RegisterFlags, VirtualReg};
+use wavelift_components::{ReadFunction, VirtualReg};
 
 use super::line::{Line, Position};
 use super::purity::{self, Needs};
@@ -174,17 +174,6 @@ impl<'w> Web<'w> {
     fn references(&self, position: Position) -> &'w [Reference] {
         let (region, node) = self.line.place(position);
         &self.line.digests[region.index()].references[node.index()]
-    }
-
-    /// Whether a real instruction writes the whole of a register that it reads here.
-    pub fn overwrites(&self, read: &Slot) -> bool {
-        let position = self.source(read.step);
-        let registers = &self.line.digests[self.line.region(position).index()].registers;
-        self.references(position).iter().filter(|reference| reference.is_def()).any(|def| {
-            let register = registers[def.local.index()];
-            register.reg == read.reg
-                && (def.lanes == register.lanes || def.flags.contains(RegisterFlags::UNDEF))
-        })
     }
 
     /// A step's operands, reads first.

@@ -88,6 +88,7 @@ fn nothing_convergent_cross_lane_or_impure_is_recomputed() {
         "%x:vgpr_32 = DS_READ_B32_gfx9 %v, 0, 0, implicit $exec :: (load (s32), addrspace 3)",
         "%x:vgpr_32 = V_ADD_F32_e32 0, %v, implicit $mode, implicit $exec",
         "%x:sreg_32 = COPY $m0",
+        "%x:sreg_64 = SI_PS_LIVE",
     ];
     for definition in definitions {
         assert_eq!(refusal(&[definition, USER]), Some(Refusal::NotPure), "{definition}");
@@ -148,7 +149,7 @@ fn an_operand_must_still_hold_its_value() {
 }
 
 #[test]
-fn a_value_with_two_definitions_or_a_tied_reader_stays() {
+fn a_value_with_two_definitions_stays() {
     let branch = "S_CBRANCH_SCC1 %bb.2, implicit undef $scc\nbb.1:";
     assert_eq!(refusal(&[PLAIN, branch, PLAIN, "bb.2:", USER]), Some(Refusal::SeveralDefinitions));
     assert_eq!(refusal(&[PLAIN, branch, "bb.2:", USER]), None);
@@ -175,4 +176,61 @@ fn a_copy_that_clobbers_scc_goes_before_the_stretch_where_it_is_live() {
     ];
     let code = recompute_with(Reuse, &lines).expect("it is safe");
     assert!(code[2].contains("S_NOT_B32") && code[3].contains("S_CMP"), "{code:?}");
+}
+
+#[test]
+fn a_read_that_is_bound_to_another_operand_stays() {
+    let pair = "undef %x.sub1:vreg_64_align2 = V_NOT_B32_e32 %v, implicit $exec";
+    let indexed =
+        "%user:vgpr_32 = V_MOVRELS_B32_e32 undef %x.sub0, implicit $m0, implicit $exec, implicit %x";
+    assert_eq!(refusal(&[pair, indexed]), Some(Refusal::SeveralDefinitions));
+    assert_eq!(refusal(&[pair, "S_NOP 0, implicit-def %user:vgpr_32, implicit %x"]), None);
+
+    let user = "implicit-def %user:vgpr_32";
+    let readers = [
+        format!(
+            "%x.sub1 = V_MOV_B32_sdwa 0, %v, 0, 5, 2, 4, implicit $exec, implicit %x.sub1(tied-def 0), {user}"
+        ),
+        format!("%x.sub1 = V_MAC_F32_e32 %v, %v, %x.sub1, implicit $mode, implicit $exec, {user}"),
+        format!("%x = V_LSHLREV_B64_e64 1, %x, implicit $exec, {user}"),
+    ];
+    for reader in readers {
+        assert_eq!(refusal(&[pair, &reader]), Some(Refusal::SeveralDefinitions), "{reader}");
+    }
+}
+
+#[test]
+fn nothing_goes_before_the_write_of_exec_that_opens_a_block() {
+    let saved = "%x:sreg_64 = S_NOT_B64 %mask, implicit-def dead $scc";
+    let restore =
+        "%user:sreg_64 = S_OR_SAVEEXEC_B64 %x, implicit-def $exec, implicit-def $scc, implicit $exec";
+    assert_eq!(refusal(&[saved, "bb.1:", restore]), Some(Refusal::NoPlace));
+    assert_eq!(refusal(&[saved, "bb.1:", "%u:vgpr_32 = IMPLICIT_DEF", restore]), Some(Refusal::NoPlace));
+    assert_eq!(refusal(&[saved, "bb.1:", "S_NOP 1", restore]), None);
+    let save = "%user:sreg_64 = COPY $exec, implicit-def $exec, implicit %x";
+    assert_eq!(refusal(&[saved, "bb.1:", save]), None);
+
+    let snapshot = |lines: [&str; 3]| {
+        let body = format!("{START}\n{}\nS_ENDPGM 0", lines.join("\n"));
+        Snapshot::of(&analysed("gfx90a", &kernel("", &body)))
+    };
+    let verdict = compare(&snapshot([saved, "bb.1:", restore]), &snapshot(["bb.1:", saved, restore]));
+    assert!(verdict.is_err_and(|fault| fault.message.contains("must open its block")));
+}
+
+#[test]
+fn equal_operands_of_a_copy_stay_equal() {
+    let lines = [
+        "%w:sreg_64_xexec = S_LOAD_DWORDX2_IMM %mask, 0, 0 :: (dereferenceable invariant load (s64), addrspace 4)",
+        "%high:vgpr_32 = COPY %w.sub1",
+        "%x:vgpr_32 = V_MAD_U32_U24_e64 %w.sub0, %high, %w.sub0, 0, implicit $exec",
+        "S_NOP 1",
+        USER,
+        "S_NOP 2, implicit %w.sub0, implicit %mask",
+    ];
+    let code = recompute_with(Recompute, &lines).expect("it is safe");
+    let copy =
+        code.iter().find_map(|line| line.split_once("V_MAD_U32_U24_e64 ")).expect("it is recomputed").1;
+    let operands: Vec<_> = copy.split(", ").collect();
+    assert_eq!(operands[0], operands[2], "{code:?}");
 }
