@@ -149,10 +149,19 @@ struct Trial {
     allocations: Vec<(String, Allocation)>,
 }
 
+/// The best of the recipes that were tried, in the form that was asked for.
+struct Build {
+    built_by: String,
+    tried: usize,
+    printed: Printed,
+    allocations: Vec<(String, Allocation)>,
+}
+
 impl Compiler {
     /// Compiles one module.
     ///
-    /// If the checker rejects a function, plain llc builds the module, and the messages hold the rejection.
+    /// If the checker rejects a function, or llc fails on the engine's result, plain llc builds the module, and
+    /// the messages say why.
     pub fn compile(&self, source: &Source) -> Result<Compiled, CompileError> {
         let is_mir = matches!(source, Source::Mir(_));
         let parse = |bytes| Module::from_bytes(bytes).map_err(EngineError::from);
@@ -165,23 +174,18 @@ impl Compiler {
         let locate = |error| if is_mir { error } else { in_llc_mir(error) };
         let mut scheduled = self.schedule(&module, &machine).map_err(locate)?;
 
-        let plan = self.plan(&scheduled, is_mir);
-        // llc cannot load all that it prints, so its scheduler gets the MIR as the engine writes it.
-        let unscheduled = match is_mir && plan.needs_plain_llc() {
-            true => Engine::new(Pipeline::none(), machine.read.clone()).optimise(&module)?.text(&module),
-            false => String::new(),
+        let mut plan = self.plan(&scheduled, is_mir);
+        let build = |plan| self.build(plan, source, &module, &machine, &scheduled);
+        let mut failure = None;
+        let Build { built_by, tried, printed, allocations } = match build(plan) {
+            // Under a very low limit, the allocator can run out of registers in one order and not in another.
+            Err(CompileError::Tool(error @ ToolError::Failed { .. })) if plan.needs_engine() => {
+                plan = Plan::PlainLlc("llc could not finish wavelift's build");
+                failure = Some(Message::note(error.to_string()));
+                build(plan)?
+            }
+            other => other?,
         };
-        let plain = match is_mir {
-            true => Recipe { name: PLAIN_LLC, arguments: RESUME.to_vec(), input: unscheduled.as_bytes() },
-            false => Recipe { name: PLAIN_LLC, arguments: Vec::new(), input: source.bytes() },
-        };
-        let ours = scheduled.iter().filter(|_| !matches!(plan, Plan::PlainLlc(_))).map(Scheduled::recipe);
-        let recipes: Vec<_> = ours.chain(plan.needs_plain_llc().then_some(plain)).collect();
-        let any = scheduled.first().map_or(&[][..], |first| &first.functions);
-        let (winner, trial) = self.try_all(&machine, &recipes, any)?;
-        let (allocations, printed) = trial.map(|trial| (trial.allocations, trial.printed)).unzip();
-        let printed = self.emit(&machine, &recipes[winner], printed)?;
-        let (built_by, tried) = (recipes[winner].name.to_owned(), recipes.len());
 
         let shown =
             scheduled.iter().position(|each| each.is_rejected() || each.name == built_by).unwrap_or(0);
@@ -189,11 +193,43 @@ impl Compiler {
         let functions = functions.unwrap_or_default();
         let mut messages = Message::of_functions(&functions, is_mir.then_some(&module));
         messages.retain(|message| built_by != PLAIN_LLC || message.severity > Severity::Note);
+        messages.extend(failure);
         messages.extend(plan.explain(&built_by, tried).map(Message::note));
         let warnings = printed.warnings.trim();
         messages.extend((!warnings.is_empty()).then(|| Message::note(format!("llc says: {warnings}"))));
-        let allocations = allocations.unwrap_or_default();
         Ok(Compiled { code: printed.output, built_by, functions, allocations, messages })
+    }
+
+    /// Makes the builds that the plan asks for, and keeps the best.
+    fn build(
+        &self,
+        plan: Plan,
+        source: &Source,
+        module: &Module,
+        machine: &Machine,
+        scheduled: &[Scheduled],
+    ) -> Result<Build, CompileError> {
+        let is_mir = matches!(source, Source::Mir(_));
+        // llc cannot load all that it prints, so its scheduler gets the MIR as the engine writes it.
+        let unscheduled = match is_mir && plan.needs_plain_llc() {
+            true => Engine::new(Pipeline::none(), machine.read.clone()).optimise(module)?.text(module),
+            false => String::new(),
+        };
+        let plain = match is_mir {
+            true => Recipe { name: PLAIN_LLC, arguments: RESUME.to_vec(), input: unscheduled.as_bytes() },
+            false => Recipe { name: PLAIN_LLC, arguments: Vec::new(), input: source.bytes() },
+        };
+        let ours = scheduled.iter().filter(|_| plan.needs_engine()).map(Scheduled::recipe);
+        let recipes: Vec<_> = ours.chain(plan.needs_plain_llc().then_some(plain)).collect();
+        let any = scheduled.first().map_or(&[][..], |first| &first.functions);
+        let (winner, trial) = self.try_all(machine, &recipes, any)?;
+        let (allocations, printed) = trial.map(|trial| (trial.allocations, trial.printed)).unzip();
+        Ok(Build {
+            built_by: recipes[winner].name.to_owned(),
+            tried: recipes.len(),
+            printed: self.emit(machine, &recipes[winner], printed)?,
+            allocations: allocations.unwrap_or_default(),
+        })
     }
 
     /// The result of each pipeline, unless an earlier one gave the same.
@@ -306,6 +342,10 @@ enum Plan {
 }
 
 impl Plan {
+    fn needs_engine(self) -> bool {
+        !matches!(self, Self::PlainLlc(_))
+    }
+
     fn needs_plain_llc(self) -> bool {
         self != Self::Engine
     }

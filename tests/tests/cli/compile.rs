@@ -141,6 +141,21 @@ fn iglp_opt_is_left_to_llc() {
 }
 
 #[test]
+fn a_build_that_llc_cannot_finish_is_left_to_llc() {
+    if !llvm::is_installed() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let refusal = "case \"$*\" in *-enable-misched=false*) echo 'error: planted' >&2; exit 1; esac";
+    sandbox.script("fussy", &format!("{refusal}\nexec llc-22 \"$@\""));
+    let plain = llvm::llc("gfx942", &["-O3"], &sandbox.read("ir/blur.gfx942.ll")).unwrap();
+    for option in ["", " --search"] {
+        let ran = sandbox.run(&format!("compile ir/blur.gfx942.ll -o - --llc ./fussy{option}")).succeeds();
+        assert!(ran.says("planted").says("left to plain llc").stdout == plain);
+    }
+}
+
+#[test]
 fn a_rejected_schedule_is_left_to_llc() {
     if !llvm::is_installed() {
         return;
