@@ -1,22 +1,22 @@
 //! llc's own schedules, which the checker should accept.
 
-use wavelift::bevy_ecs::world::World;
 use wavelift::mir::Module;
 use wavelift::systems::check::{Snapshot, compare};
+use wavelift::{Engine, Pipeline};
 use wavelift_tests::corpus::{self, CorpusFile};
 use wavelift_tests::llvm;
 
 /// Larger files take llc too long.
 const MAX_BYTES: usize = 150_000;
 
+/// In the order of the functions' names, since llc may print them in another order than it read them.
 fn snapshots(file: &CorpusFile, text: String) -> Result<Vec<Snapshot>, String> {
     let module = Module::parse(text).map_err(|error| error.to_string())?;
-    let snapshot = |index| {
-        let mut world = World::new();
-        module.load(index, &file.options(), &mut world).map_err(|error| error.to_string())?;
-        Ok(Snapshot::of(&world))
-    };
-    (0..module.function_count()).map(snapshot).collect()
+    let functions =
+        Engine::new(Pipeline::none(), file.options()).inspect(&module, |world| Snapshot::of(world));
+    let mut functions = functions.map_err(|error| error.to_string())?;
+    functions.sort_by(|one, other| one.name.cmp(&other.name));
+    Ok(functions.into_iter().map(|function| function.value).collect())
 }
 
 /// What llc does that the checker does not allow. It sees further into the IR's address arithmetic, and it
