@@ -4,8 +4,8 @@ use bevy_ecs::prelude::*;
 
 use crate::target::{Opcode, OperandName, RegClass, Target};
 use crate::{
-    Annotations, BlockId, Body, InRegion, Instruction, Layout, MemoryAccess, MemoryFacts, Operand, Operands,
-    Origin, Region, Regions, Registers, Span, Successor, Successors, VirtualReg, VirtualRegister,
+    Annotations, Block, BlockId, Body, InRegion, Instruction, Layout, MemoryAccess, MemoryFacts, Operand,
+    Operands, Origin, Region, Regions, Registers, Span, Successor, Successors, VirtualReg, VirtualRegister,
 };
 
 /// Walks the function in a [`World`].
@@ -32,6 +32,11 @@ pub trait ReadFunction {
     /// A block's entity.
     fn block_entity(&self, block: BlockId) -> Entity {
         self.function_resource::<Layout>().entities[block.index()]
+    }
+
+    /// The `N` of a block's name, `bb.N`.
+    fn block_number(&self, block: BlockId) -> u32 {
+        self.component::<Block>(self.block_entity(block)).number
     }
 
     /// The edges that leave a block.

@@ -43,6 +43,19 @@ impl LaneMask {
     pub const fn dwords(self) -> u32 {
         ((self.0 | self.0 >> 1) & 0x5555_5555_5555_5555).count_ones()
     }
+
+    /// The first 32-bit register that has a lane set, and the one after the last.
+    #[inline]
+    pub const fn dword_span(self) -> (u32, u32) {
+        (self.0.trailing_zeros() / 2, 32 - self.0.leading_zeros() / 2)
+    }
+
+    /// The index of each 32-bit register that has a lane set.
+    #[inline]
+    pub fn dword_indices(self) -> impl Iterator<Item = usize> {
+        let (first, end) = self.dword_span();
+        (first as usize..end as usize).filter(move |dword| self.0 >> (2 * dword) & 3 != 0)
+    }
 }
 
 impl fmt::Debug for LaneMask {

@@ -130,12 +130,6 @@ impl Limits {
         self.ceiling.waves
     }
 
-    /// The occupancy that llc keeps even if it must spill. Never above [`max_waves`](Self::max_waves).
-    #[inline]
-    pub fn min_waves(&self) -> u32 {
-        self.aim.least.min(self.max_waves())
-    }
-
     /// The registers that llc's allocator may use. Beyond them it spills.
     #[inline]
     pub fn spill_limit(&self) -> RegisterBudget {

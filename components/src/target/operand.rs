@@ -173,16 +173,6 @@ impl OperandType {
         self.source().is_some_and(|source| source.format != Format::Integer)
     }
 
-    /// Whether a constant here is a pair of elements.
-    pub fn is_packed(self) -> bool {
-        self.source().is_some_and(|source| source.count == 2)
-    }
-
-    /// The width of a source's value, or of one element if it is packed.
-    pub fn element_bits(self) -> Option<u32> {
-        self.source().map(|source| source.bits.into())
-    }
-
     /// The width of a source's value.
     pub fn bits(self) -> Option<u32> {
         self.source().map(|source| u32::from(source.bits * source.count))

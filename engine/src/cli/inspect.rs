@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use wavelift::batch::{Accept, Batch, Job, JobError, write_whole};
-use wavelift::components::{Block, Function, ReadFunction};
+use wavelift::components::{Function, ReadFunction};
 use wavelift::mir::Module;
 use wavelift::report::{self, Reporter};
 use wavelift::stats::FunctionPressure;
@@ -91,7 +91,7 @@ impl Dag {
             Ok(engine.inspect(&module, |world| {
                 let is_wanted =
                     self.function.as_ref().is_none_or(|name| *name == world.resource::<Function>().name);
-                let number = |&block| world.component::<Block>(world.block_entity(block)).number;
+                let number = |&block| world.block_number(block);
                 let has_block =
                     self.block.is_none_or(|wanted| world.blocks().iter().map(number).any(|it| it == wanted));
                 is_wanted.then(|| has_block.then(|| report::graphviz(world, self.block)))

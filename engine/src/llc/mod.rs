@@ -210,9 +210,8 @@ impl Compiler {
         scheduled: &[Scheduled],
     ) -> Result<Build, CompileError> {
         let is_mir = matches!(source, Source::Mir(_));
-        // llc cannot load all that it prints, so its scheduler gets the MIR as the engine writes it.
         let unscheduled = match is_mir && plan.needs_plain_llc() {
-            true => Engine::new(Pipeline::none(), machine.read.clone()).optimise(module)?.text(module),
+            true => loadable(module, machine)?,
             false => String::new(),
         };
         let plain = match is_mir {
@@ -362,6 +361,11 @@ impl Plan {
             Self::Search => Some(format!("of {tried} different builds, kept {kept}")),
         }
     }
+}
+
+/// The module as the engine writes it, with no pass run. llc cannot load all that it prints itself.
+fn loadable(module: &Module, machine: &Machine) -> Result<String, EngineError> {
+    Ok(Engine::new(Pipeline::none(), machine.read.clone()).optimise(module)?.text(module))
 }
 
 /// llc does not know of the LDS that is allocated at launch.

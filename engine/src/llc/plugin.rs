@@ -8,11 +8,11 @@ use wavelift_components::Severity;
 use wavelift_systems::schedule::{Effort, ScheduleOptions};
 
 use super::source::Machine;
-use super::{CompileError, Compiler, Emit, RESUME, Recipe, Source, ToolError, read_allocations};
+use super::{CompileError, Compiler, Emit, RESUME, Recipe, Source, ToolError, loadable, read_allocations};
 use crate::batch::interrupt;
 use crate::mir::Module;
 use crate::stats::{Record, read_records};
-use crate::{Engine, EngineError, Message, Pipeline};
+use crate::{EngineError, Message};
 
 /// How [`Record::built_by`] names a function that the plugin has compiled. One that it has handed back
 /// is [`PLAIN_LLC`](super::PLAIN_LLC)'s.
@@ -75,11 +75,11 @@ impl Compiler {
             arguments: arguments.iter().map(String::as_str).collect(),
             input: source.bytes(),
         };
-        let loadable;
+        let mir;
         if let Source::Mir(bytes) = source {
             let module = Module::from_bytes(bytes.clone()).map_err(EngineError::from)?;
-            loadable = Engine::new(Pipeline::none(), machine.read.clone()).optimise(&module)?.text(&module);
-            recipe.input = loadable.as_bytes();
+            mir = loadable(&module, &machine)?;
+            recipe.input = mir.as_bytes();
             recipe.arguments.extend(RESUME);
         }
         let printed = self.emit(&machine, &recipe, None)?;

@@ -145,7 +145,7 @@ impl<'w> Printer<'w> {
 
     fn block_reference(&self, out: &mut String, block: BlockId) {
         out.push_str("%bb.");
-        push_number(out, self.world.component::<Block>(self.world.block_entity(block)).number);
+        push_number(out, self.world.block_number(block));
     }
 
     /// The lines that stand before a block's instructions.

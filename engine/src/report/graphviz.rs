@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use bevy_ecs::prelude::*;
-use wavelift_components::{Block, Function, ReadFunction};
+use wavelift_components::{Function, ReadFunction};
 use wavelift_systems::dag::{Dag, EdgeKind};
 use wavelift_systems::region::Digest;
 
@@ -18,7 +18,7 @@ pub fn graphviz(world: &World, only_block: Option<u32>) -> String {
     let mut out = format!("digraph dag {{\n  label=\"{name}\";\n  labelloc=t;\n");
     out.push_str("  node [shape=box, fontname=monospace, fontsize=10];\n  edge [fontsize=9];\n");
     for &block in world.blocks() {
-        let number = world.component::<Block>(world.block_entity(block)).number;
+        let number = world.block_number(block);
         let regions = world.regions_of(block).iter().enumerate();
         for (index, &region) in regions.filter(|_| only_block.is_none_or(|wanted| wanted == number)) {
             let _ = writeln!(out, "  subgraph cluster_{number}_{index} {{");

@@ -8,7 +8,7 @@ use ahash::AHashMap;
 use bevy_ecs::prelude::*;
 use serde::Serialize;
 use wavelift_components::target::{LaneMask, Limits, RegisterCounts};
-use wavelift_components::{Annotations, Block, ReadFunction, Text, VirtualReg};
+use wavelift_components::{Annotations, ReadFunction, Text, VirtualReg};
 use wavelift_systems::flow::Loops;
 use wavelift_systems::pressure::{File, InstructionPressure, live_before, pressure_at_instructions};
 
@@ -106,8 +106,11 @@ fn blocks(world: &World, code: &[InstructionPressure]) -> Vec<[u32; 3]> {
     let mut lengths = vec![0; world.blocks().len()];
     code.iter().for_each(|it| lengths[world.block_of(it.instruction).index()] += 1);
     let loops = world.resource::<Loops>();
-    let number = |block| world.component::<Block>(world.block_entity(block)).number;
-    world.blocks().iter().map(|&block| [number(block), loops.depth(block), lengths[block.index()]]).collect()
+    world
+        .blocks()
+        .iter()
+        .map(|&block| [world.block_number(block), loops.depth(block), lengths[block.index()]])
+        .collect()
 }
 
 impl Peak {

@@ -5,7 +5,7 @@ use std::fmt;
 use bevy_ecs::prelude::*;
 use serde::Serialize;
 use wavelift_components::target::{Limits, RegisterCounts};
-use wavelift_components::{Block, Function, ReadFunction};
+use wavelift_components::{Function, ReadFunction};
 use wavelift_systems::pressure::pressure_at_instructions;
 use wavelift_systems::schedule::Standing;
 use wavelift_systems::stage::require_unallocated;
@@ -115,7 +115,7 @@ impl FunctionPressure {
     /// Adds the pressure at each instruction.
     pub fn with_instructions(self, world: &World) -> Self {
         let rows = pressure_at_instructions(world).into_iter().map(|pressure| InstructionRow {
-            block: world.component::<Block>(world.block_entity(world.block_of(pressure.instruction))).number,
+            block: world.block_number(world.block_of(pressure.instruction)),
             counts: pressure.at.into(),
             text: print_instruction(world, pressure.instruction),
         });

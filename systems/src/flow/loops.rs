@@ -4,16 +4,11 @@ use bevy_ecs::prelude::*;
 use wavelift_components::BlockId;
 
 use super::{Dominators, FlowGraph};
+use crate::ids::index_type;
 
-/// A loop's index. A loop has a lower index than the loops around it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct LoopId(pub u32);
-
-impl LoopId {
-    /// For indexing arrays of [`Loops::count`] entries.
-    pub const fn index(self) -> usize {
-        self.0 as usize
-    }
+index_type! {
+    /// A loop's index. A loop has a lower index than the loops around it.
+    pub LoopId
 }
 
 /// A natural loop.

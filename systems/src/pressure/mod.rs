@@ -1,8 +1,9 @@
 //! Register pressure.
 //!
 //! There are two ways to it. [`pressure_at_instructions`] walks lanes through the code as it stands, and
-//! counts as LLVM does. [`Values`] splits a region into single-assignment values, whose lifetimes can be
-//! followed cheaply through any order that a scheduler tries.
+//! counts as LLVM does, but that a result of an `av_` class may take a dying operand's VGPR. [`Values`] splits a
+//! region into single-assignment values, whose lifetimes can be followed cheaply through any order that a
+//! scheduler tries.
 
 mod counts;
 mod exact;

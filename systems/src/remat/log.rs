@@ -81,14 +81,3 @@ pub struct Attempt {
 /// The stage's attempts on a function, in order.
 #[derive(Resource, Clone, Debug, Default, PartialEq)]
 pub struct RematLog(pub Vec<Attempt>);
-
-impl RematLog {
-    /// How many copies were made in the attempts that were kept.
-    pub fn copies_kept(&self) -> usize {
-        self.0
-            .iter()
-            .filter(|attempt| attempt.outcome == Outcome::Kept)
-            .map(|attempt| attempt.recomputed.len())
-            .sum()
-    }
-}

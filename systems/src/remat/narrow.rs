@@ -19,11 +19,6 @@ const SCALAR_LOADS: [(u32, Opcode, Opcode); 5] = [
 /// Offsets up to this fit the encoding on every GPU.
 const MAX_OFFSET: i64 = (1 << 19) - 1;
 
-/// The first dword that `lanes` touch, and the one after the last.
-fn dword_span(lanes: LaneMask) -> (u32, u32) {
-    (lanes.0.trailing_zeros() / 2, 32 - lanes.0.leading_zeros() / 2)
-}
-
 /// Makes a wide scalar load fetch no more than it must for `needed`, into that part of its register.
 pub(super) fn narrow_load(
     instruction: &mut Instruction,
@@ -34,7 +29,7 @@ pub(super) fn narrow_load(
         .iter()
         .find(|&&(_, plain, replayable)| [plain, replayable].contains(&instruction.opcode))?;
     let mut result = operands[0].register().filter(|result| result.sub.is_none() && needed.any())?;
-    let (first, end) = dword_span(needed);
+    let (first, end) = needed.dword_span();
     let holds_needed =
         |&&(dwords, ..): &&(u32, Opcode, Opcode)| dwords < width && first / dwords == (end - 1) / dwords;
     let &(dwords, plain, narrow_replayable) = SCALAR_LOADS.iter().find(holds_needed)?;
@@ -78,7 +73,7 @@ impl Shape {
 
 /// A class for just these lanes, and the bit at which they start.
 fn narrow_class(world: &World, whole: RegClass, lanes: LaneMask) -> Option<(RegClass, u32)> {
-    let (first, end) = dword_span(lanes);
+    let (first, end) = lanes.dword_span();
     let dwords = end - first;
     // Every part must stay as aligned as it was.
     let alignment = dwords.next_power_of_two().min(if whole.bank() == Bank::Sgpr { 4 } else { 2 });

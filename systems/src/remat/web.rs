@@ -86,12 +86,6 @@ pub(super) struct Web<'w> {
     needs: Vec<Option<Option<Needs>>>,
 }
 
-/// The indices of the 32-bit registers that `lanes` touch.
-fn dwords(lanes: LaneMask) -> impl Iterator<Item = usize> {
-    let first = lanes.0.trailing_zeros() as usize / 2;
-    (first..32 - lanes.0.leading_zeros() as usize / 2).filter(move |dword| lanes.0 >> (2 * dword) & 3 != 0)
-}
-
 impl<'w> Web<'w> {
     pub fn new(line: Line<'w>) -> Self {
         let mut first_references = Vec::with_capacity(line.len() as usize);
@@ -229,7 +223,7 @@ impl<'w> Web<'w> {
                 } else {
                     reference.lanes
                 };
-                for dword in dwords(cleared) {
+                for dword in cleared.dword_indices() {
                     let is_undefined = reference.lanes.0 >> (2 * dword) & 3 == 0;
                     let life = self.add_life(
                         Some(step).filter(|_| !is_undefined),
@@ -245,7 +239,7 @@ impl<'w> Web<'w> {
                     lives.extend((!is_undefined).then_some(life));
                 }
             } else {
-                for dword in dwords(reference.lanes) {
+                for dword in reference.lanes.dword_indices() {
                     is_plain &= current[dword].is_some();
                     let life = *current[dword]
                         .get_or_insert_with(|| self.add_life(None, false, file, dword as u8, 0));
@@ -286,7 +280,7 @@ impl<'w> Web<'w> {
     fn leave_region(&mut self, position: Position, local: LocalReg, current: &[Option<LifeId>; 32]) {
         let region = self.line.region(position);
         let usage = self.line.digests[region.index()].registers[local.index()].usage;
-        for life in dwords(usage.cleared & !usage.written).filter_map(|dword| current[dword]) {
+        for life in (usage.cleared & !usage.written).dword_indices().filter_map(|dword| current[dword]) {
             let life = &mut self.lives[life.index()];
             life.overwritten_at = life.overwritten_at.min(self.line.positions(region).end - 1);
         }

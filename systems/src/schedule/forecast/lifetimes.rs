@@ -153,6 +153,5 @@ fn add_passages(range: &LiveRange, starts: &[u32], all: &mut Vec<(u32, Stretch)>
 }
 
 fn dword_set(lanes: LaneMask) -> u32 {
-    let dwords = (0..32 - lanes.0.leading_zeros() / 2).filter(|dword| lanes.0 >> (2 * dword) & 3 != 0);
-    dwords.fold(0, |set, dword| set | 1 << dword)
+    lanes.dword_indices().fold(0, |set, dword| set | 1 << dword)
 }
