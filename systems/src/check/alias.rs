@@ -189,12 +189,16 @@ impl<'a> Footprints<'a> {
         let number =
             |name| i32::try_from(code.slots_of(step).get(opcode.operand_index(name)?)?.number()?).ok();
         let (starts, size) = match (number(OperandName::Offset), code.accesses_of(step)) {
-            (Some(offset), [access]) => ([offset.into(); 2], access.size?.into()),
+            (Some(offset), [access]) => {
+                // MIR holds the unsigned fields of DS instructions sign-extended.
+                let is_local = opcode.flags().contains(OpcodeFlags::DS);
+                ([if is_local { (offset as u16).into() } else { offset.into() }; 2], access.size?.into())
+            }
             _ => {
                 let offsets = [number(OperandName::Offset0)?, number(OperandName::Offset1)?];
                 let size = if opcode.name().contains("_B64") { 8 } else { 4 };
                 let stride = if opcode.name().contains("ST64") { 64 * size } else { size };
-                (offsets.map(|offset| i64::from(offset) * stride), size)
+                (offsets.map(|offset| i64::from(offset as u8) * stride), size)
             }
         };
         let origin = self.origin(step)?;

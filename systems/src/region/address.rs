@@ -61,7 +61,9 @@ impl Address {
                 [first, second].map(|offset| (offset & 0xff) * unit).map(|start| (start, start + element))
             }
             (None, [access]) => {
-                let start = immediate(OperandName::Offset)?;
+                // MIR holds the unsigned 16 bits of a DS offset sign-extended.
+                let start =
+                    immediate(OperandName::Offset)? & if kind == OpcodeFlags::DS { 0xffff } else { -1 };
                 [(start, start.checked_add_unsigned(access.size?)?); 2]
             }
             // A transfer between global memory and LDS has two addresses.

@@ -4,6 +4,7 @@ use wavelift::components::target::{OpcodeFlags, OperandName, PhysReg};
 use wavelift::components::{AccessFlags, AddressSpace, MemoryFacts, ReadFunction};
 
 use super::Event;
+use super::address::Address;
 use super::memory::Location;
 use super::program::Decoding;
 use super::registers::{Place, Source};
@@ -18,17 +19,15 @@ const NARROW: [(&[&str], u32, bool); 4] = [
     (&["SSHORT", "I16"], 2, true),
 ];
 /// Words in the names of accesses that convert, transpose or bypass registers. These are hashed.
-const UNMODELLED: [&str; 7] = ["FORMAT", "LDS", "TR", "ADDTID", "PERMUTE", "BPERMUTE", "SWIZZLE"];
+const UNMODELLED: [&str; 13] = [
+    "FORMAT", "LDS", "TR", "TR4", "TR6", "TR8", "TR16", "TFE", "BLOCK", "ADDTID", "PERMUTE", "BPERMUTE",
+    "SWIZZLE",
+];
 
 pub struct Access {
     name: &'static str,
     space: AddressSpace,
-    descriptor: Option<Source>,
-    /// The vector address of a buffer access that starts with an index.
-    indexed: Option<Source>,
-    terms: Vec<Source>,
-    /// The constant offset of each dword.
-    offsets: Vec<i64>,
+    address: Address,
     /// Added to the address while exploring.
     detour: u64,
     bytes: u32,
@@ -59,12 +58,15 @@ impl Access {
         }
         let is_atomic = it.opcode.flags().contains(OpcodeFlags::MAY_LOAD | OpcodeFlags::MAY_STORE);
         let narrow = NARROW.iter().find(|(words, ..)| !is_atomic && words.iter().any(says));
-        let dwords = result.as_ref().map_or(data.iter().map(Source::dwords).sum(), |place| place.cells.len());
-        let is_scalar_buffer = it.name.starts_with("S_BUFFER");
-        let is_indexed = ["IDXEN", "BOTHEN"].iter().any(says);
-        let mut terms = named(&[Saddr, Addr, Soffset]);
-        terms.extend(it.named(Sbase).filter(|_| !is_scalar_buffer));
-        terms.extend(it.named(Vaddr).filter(|_| !is_indexed));
+        let data_dwords = data.iter().map(Source::dwords).sum::<usize>();
+        // A compare-and-swap takes two values for one place.
+        let takes_two = ["CMPSWAP", "FCMPSWAP", "CMPST", "CMPSTORE", "MSKOR"].iter().any(says);
+        let dwords = match &result {
+            _ if takes_two => data_dwords / 2,
+            Some(place) => place.cells.len(),
+            None => data_dwords,
+        };
+        let bytes = narrow.map_or(4, |&(_, bytes, _)| bytes);
         let facts = it.world.memory_accesses(it.entity);
         let is_invariant = |flags: AccessFlags, space| {
             flags.contains(AccessFlags::INVARIANT)
@@ -73,12 +75,9 @@ impl Access {
         Some(Self {
             name: it.name,
             space: space_of(it),
-            descriptor: it.named(if is_scalar_buffer { Sbase } else { Srsrc }),
-            indexed: it.named(Vaddr).filter(|_| is_indexed),
-            terms,
-            offsets: offsets_of(it, dwords as i64),
+            address: Address::decode(it, dwords as i64, bytes),
             detour: detour_of(it),
-            bytes: narrow.map_or(4, |&(_, bytes, _)| bytes),
+            bytes,
             is_signed: narrow.is_some_and(|&(.., is_signed)| is_signed),
             half: says(&"D16").then(|| if says(&"HI") { 16 } else { 0 }),
             kept: it
@@ -100,22 +99,24 @@ impl Access {
 
     pub fn run(&self, wave: &mut Wave) -> Result<(), Poisoned> {
         for lane in lanes_of(wave.lanes(self.is_per_lane)) {
-            let (address, seal) = self.address(wave, lane);
+            let (address, seal) = self.address.of(wave, lane);
+            let seal = seal & low_bits(8 * self.bytes);
             if self.is_ordered {
                 wave.trace.lanes[lane as usize].push(Event::Effect {
                     name: self.name,
-                    inputs: vec![address, Word::of(self.offsets[0] as u64)],
+                    inputs: vec![address, Word::of(self.address.offsets[0] as u64)],
                 });
             }
             let dwords = self.data.iter().flat_map(|source| (0..source.dwords()).map(move |at| (source, at)));
             let data: Vec<_> = dwords.map(|(source, dword)| wave.read(source, dword, lane)).collect();
             let detour = if wave.inputs.explores { self.detour } else { 0 };
             let base = Location { space: self.space, address: address.value, lane }.plus(detour);
-            for (dword, &offset) in self.offsets.iter().enumerate() {
+            for (dword, &offset) in self.address.offsets.iter().enumerate() {
                 let location = base.plus(offset as u64);
                 let loads = self.is_atomic || self.data.is_empty();
                 let old = loads.then(|| wave.memory.load(location, self.bytes, self.is_invariant));
-                if !self.data.is_empty() {
+                // A pair whose offsets are equal writes only its first element.
+                if !self.data.is_empty() && !self.address.offsets[..dword].contains(&offset) {
                     let new = match old {
                         Some(old) => self.combine(wave, old, &data)?,
                         None => data[dword].field(self.half.unwrap_or(0), 8 * self.bytes),
@@ -148,28 +149,6 @@ impl Access {
         Ok(Word::of(hash & low_bits(32)))
     }
 
-    /// The address, and a seal: a hash of a descriptor's range and format. Data is stored and loaded
-    /// xor the seal, so that those fields matter, though no access is out of range.
-    fn address(&self, wave: &Wave, lane: u32) -> (Word, u64) {
-        let (mut sum, mut poison, mut seal) = (0u64, 0, 0);
-        let mut add = |word: Word, factor: u64| {
-            sum = sum.wrapping_add(word.value.wrapping_mul(factor));
-            poison |= word.poison;
-        };
-        self.terms.iter().for_each(|term| add(wave.read_bits(term, term.bits(), lane), 1));
-        if let Some(descriptor) = &self.descriptor {
-            let base = wave.read_bits(descriptor, 64, lane);
-            add(base.field(0, 48), 1);
-            let rest = [base.field(48, 16), wave.read(descriptor, 2, lane), wave.read(descriptor, 3, lane)];
-            seal = rest.iter().fold(mix(0, 0), |hash, word| word.mixed_into(hash)) & low_bits(8 * self.bytes);
-            if let Some(indexed) = &self.indexed {
-                add(wave.read(indexed, 0, lane), base.field(48, 14).value);
-                (1..indexed.dwords()).for_each(|dword| add(wave.read(indexed, dword, lane), 1));
-            }
-        }
-        (if poison == 0 { Word::of(sum) } else { Word::POISON }, seal)
-    }
-
     fn widen(&self, wave: &Wave, loaded: Word, lane: u32) -> Word {
         let bits = 8 * self.bytes;
         let above = if self.is_signed { loaded.field(bits - 1, 1).spread() } else { Word::of(0) };
@@ -188,7 +167,7 @@ fn space_of(it: &Decoding) -> AddressSpace {
         == PhysReg::named("private_rsrc_reg")
         || it.world.memory_accesses(it.entity).iter().any(|fact| fact.address_space == AddressSpace::PRIVATE);
     if it.has(OpcodeFlags::DS) {
-        AddressSpace::LOCAL
+        if it.immediate(OperandName::Gds) == 0 { AddressSpace::LOCAL } else { AddressSpace::REGION }
     } else if it.has(OpcodeFlags::FLAT_SCRATCH) || (descriptor.is_some() && is_stack) {
         AddressSpace::PRIVATE
     } else {
@@ -204,15 +183,4 @@ fn detour_of(it: &Decoding) -> u64 {
         it.world.memory_accesses(it.entity).iter().filter(|fact| fact.address_space == AddressSpace::LOCAL);
     let scopes = local.filter_map(|fact| fact.scopes).flat_map(|list| &lists[list.0 as usize]);
     scopes.fold(0, |hash, scope| mix(hash, scope.scope.into())) & 0xfff0_0000
-}
-
-fn offsets_of(it: &Decoding, dwords: i64) -> Vec<i64> {
-    if it.named(OperandName::Offset1).is_none() {
-        return (0..dwords).map(|dword| it.immediate(OperandName::Offset) + 4 * dword).collect();
-    }
-    // Two elements, whose offsets count in elements or in 64s of them.
-    let each = dwords / 2;
-    let unit = 4 * each * if it.name.contains("ST64") { 64 } else { 1 };
-    let starts = [OperandName::Offset0, OperandName::Offset1].map(|name| it.immediate(name) * unit);
-    starts.iter().flat_map(|start| (0..each).map(move |dword| start + 4 * dword)).collect()
 }

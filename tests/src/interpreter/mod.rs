@@ -6,6 +6,7 @@
 //! observe a register is to end with `S_ENDPGM 0, implicit %register`.
 
 mod access;
+mod address;
 mod compute;
 mod control;
 mod hashed;
