@@ -1,31 +1,11 @@
-//! LLVM 22 as an oracle. Tests that need it are skipped where it is not installed, unless
-//! `WAVELIFT_REQUIRE_LLVM` is set, as `tests/run` does.
+//! LLVM 22 as an oracle. A test that uses it carries `#[ignore = "needs LLVM 22"]`, and `tests/run` runs it.
 
 use std::io::Write;
 use std::process::{Command, Output};
-use std::sync::OnceLock;
 
-/// Whether `llc-22` can be run. A test returns early if not.
-pub fn is_installed() -> bool {
-    static FOUND: OnceLock<bool> = OnceLock::new();
-    *FOUND.get_or_init(|| {
-        let found = Command::new("llc-22").arg("--version").output().is_ok();
-        assert!(found || std::env::var_os("WAVELIFT_REQUIRE_LLVM").is_none(), "llc-22 is not installed");
-        if !found {
-            eprintln!("llc-22 is not installed: comparisons with it are skipped");
-        }
-        found
-    })
-}
-
-/// The plugin that `WAVELIFT_PLUGIN` names, if LLVM is installed. A test returns early without one.
-pub fn plugin() -> Option<String> {
-    let file = std::env::var("WAVELIFT_PLUGIN").ok();
-    assert!(
-        file.is_some() || std::env::var_os("WAVELIFT_REQUIRE_LLVM").is_none(),
-        "WAVELIFT_PLUGIN is not set"
-    );
-    file.filter(|_| is_installed())
+/// The plugin that `WAVELIFT_PLUGIN` names.
+pub fn plugin() -> String {
+    std::env::var("WAVELIFT_PLUGIN").expect("WAVELIFT_PLUGIN names the plugin, as under tests/run")
 }
 
 /// Runs `llc-22` for `gpu` on `input`, which is IR unless `arguments` hold `-x=mir`.

@@ -44,14 +44,12 @@ fn untouched_text_is_copied_with_its_comments() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn printed_text_means_the_same_to_llc() {
-    if llvm::is_installed() {
-        let normal_form =
-            |mir: &str| llvm::run_pass("gfx900", "", "none", mir).unwrap_or_else(|error| panic!("{error}"));
-        let printed = optimise(Pipeline::none().then("touch", touch_all), "gfx900", TYPED);
-        compare(&normal_form(TYPED), &normal_form(&printed))
-            .unwrap_or_else(|difference| panic!("{difference}"));
-    }
+    let normal_form =
+        |mir: &str| llvm::run_pass("gfx900", "", "none", mir).unwrap_or_else(|error| panic!("{error}"));
+    let printed = optimise(Pipeline::none().then("touch", touch_all), "gfx900", TYPED);
+    compare(&normal_form(TYPED), &normal_form(&printed)).unwrap_or_else(|difference| panic!("{difference}"));
 }
 
 #[test]

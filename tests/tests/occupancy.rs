@@ -226,10 +226,8 @@ fn samples(target: Target, dice: &mut Dice) -> Vec<Kernel> {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn occupancy_equals_that_of_llc() {
-    if !llvm::is_installed() {
-        return;
-    }
     let mut dice = Dice(1);
     for machine in Machine::all() {
         let kernels = [sweeps(machine.target), samples(machine.target, &mut dice)].concat();
@@ -249,10 +247,8 @@ fn registers_seen(assembly: &str, files: impl Iterator<Item = char>) -> Vec<u32>
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn spill_limits_equal_what_the_allocator_uses_also_when_resumed() {
-    if !llvm::is_installed() {
-        return;
-    }
     let mut dice = Dice(2);
     for machine in Machine::all() {
         let target = machine.target;
@@ -285,10 +281,8 @@ fn spill_limits_equal_what_the_allocator_uses_also_when_resumed() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn scheduler_occupancy_equals_what_llc_records() {
-    if !llvm::is_installed() {
-        return;
-    }
     let mut dice = Dice(3);
     for machine in Machine::all() {
         let cases: Vec<_> = (0..24)

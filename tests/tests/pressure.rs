@@ -10,7 +10,7 @@ use wavelift::components::target::RegisterCounts;
 use wavelift::mir::{Module, ReadOptions, print_instruction};
 use wavelift::systems::pressure::pressure_at_instructions;
 use wavelift::{Engine, Pipeline};
-use wavelift_tests::corpus::check_each;
+use wavelift_tests::corpus::{CorpusFile, check_those};
 use wavelift_tests::llvm;
 
 /// SGPRs, and the larger vector file: what llc prints.
@@ -58,20 +58,14 @@ fn narrowed_to_vgprs(mir: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn pressure_equals_llcs_at_every_instruction_of_the_corpus() {
-    if !llvm::is_installed() {
-        return;
-    }
     for folder in ["typed", "presched"] {
-        let compared = check_each(folder, |file| {
-            // The other typed files have PHIs, or read registers that nothing writes. llc counts both as live.
-            if folder == "typed"
-                && !["machine-scheduler", "amdgpu-print-rp"]
-                    .iter()
-                    .any(|pass| file.text.contains(&format!("-run-pass={pass}")))
-            {
-                return Ok((0, 0));
-            }
+        // The other typed files have PHIs, or read registers that nothing writes. llc counts both as live.
+        let is_wanted = |file: &CorpusFile| {
+            folder != "typed" || file.is_for("machine-scheduler") || file.is_for("amdgpu-print-rp")
+        };
+        let compared = check_those(folder, is_wanted, |file| {
             let ours = ours(file.options(), &file.text)?;
             let as_given = theirs(&file.gpu, &file.features, &file.text);
             let narrowed = match narrowed_to_vgprs(&file.text) {

@@ -27,10 +27,8 @@ fn round_trips(file: &CorpusFile) -> Result<bool, String> {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn the_corpus_round_trips_both_copied_and_printed() {
-    if !llvm::is_installed() {
-        return;
-    }
     for folder in ["typed", "presched", "ssa", "isel"] {
         let loadable = check_each(folder, round_trips);
         let count = loadable.iter().filter(|&&is_loadable| is_loadable).count();

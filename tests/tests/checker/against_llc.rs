@@ -24,24 +24,23 @@ fn snapshots(file: &CorpusFile, text: String) -> Result<Vec<Snapshot>, String> {
 const KNOWN_REFUSALS: [&str; 2] = ["may touch the same memory", "does not read it lane by lane"];
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn schedules_of_the_corpus() {
-    if !llvm::is_installed() {
-        return;
-    }
-    let verdicts = corpus::check_each("presched", |file| {
-        if file.text.len() > MAX_BYTES {
-            return Ok(Vec::new());
-        }
-        let scheduled = llvm::run_pass(&file.gpu, "", "machine-scheduler", &llvm::loadable(&file.text))?;
-        let (before, after) = (snapshots(file, file.text.clone())?, snapshots(file, scheduled)?);
-        let is_accepted = |(before, after)| match compare(before, after) {
-            Err(violation) if !KNOWN_REFUSALS.iter().any(|cause| violation.message.contains(cause)) => {
-                Err(violation.message)
-            }
-            verdict => Ok(verdict.is_ok()),
-        };
-        before.iter().zip(&after).map(is_accepted).collect()
-    });
+    let verdicts: Vec<Vec<bool>> = corpus::check_those(
+        "presched",
+        |file| file.text.len() <= MAX_BYTES,
+        |file| {
+            let scheduled = llvm::run_pass(&file.gpu, "", "machine-scheduler", &llvm::loadable(&file.text))?;
+            let (before, after) = (snapshots(file, file.text.clone())?, snapshots(file, scheduled)?);
+            let is_accepted = |(before, after)| match compare(before, after) {
+                Err(violation) if !KNOWN_REFUSALS.iter().any(|cause| violation.message.contains(cause)) => {
+                    Err(violation.message)
+                }
+                verdict => Ok(verdict.is_ok()),
+            };
+            before.iter().zip(&after).map(is_accepted).collect()
+        },
+    );
     let verdicts = verdicts.concat();
     let refused = verdicts.iter().filter(|&&is_accepted| !is_accepted).count();
     println!("{refused} of {} of llc's schedules are refused", verdicts.len());

@@ -14,8 +14,9 @@ fn sample(count: u64) -> impl Iterator<Item = Recipe> {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn llc_verifies_and_finishes_them() {
-    for recipe in sample(28).filter(|_| llvm::is_installed()) {
+    for recipe in sample(28) {
         let recipe = if recipe.seed % 2 == 0 { recipe.with_debug_values() } else { recipe };
         let arguments = ["-x=mir", "-start-before=machine-scheduler", "-verify-machineinstrs"];
         if let Err(complaint) = llvm::llc(recipe.gpu, &arguments, &recipe.text()) {

@@ -5,7 +5,7 @@ use wavelift::components::Function;
 use wavelift::mir::ReadOptions;
 use wavelift::{Engine, Pipeline};
 
-use crate::sandbox::{Sandbox, has_tool};
+use crate::sandbox::Sandbox;
 
 #[test]
 fn shards_take_each_file_once_wherever_the_folder_lies() {
@@ -24,10 +24,8 @@ fn shards_take_each_file_once_wherever_the_folder_lies() {
 }
 
 #[test]
+#[ignore = "needs GNU parallel"]
 fn shards_under_gnu_parallel_add_up_to_one_run() {
-    if !has_tool("parallel") {
-        return;
-    }
     let sandbox = Sandbox::new();
     sandbox.run("opt mir -o whole --stats whole.jsonl").succeeds();
     let shards =

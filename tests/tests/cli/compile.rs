@@ -70,10 +70,8 @@ fn a_signal_leaves_no_child_and_no_partial_file() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn every_form_of_input_gives_the_code_of_the_hand_off() {
-    if !llvm::is_installed() {
-        return;
-    }
     let sandbox = Sandbox::new();
     let ir = sandbox.read("ir/matmul.gfx90a.ll");
     sandbox.write("in/-plain $(x).ll", &ir);
@@ -89,10 +87,8 @@ fn every_form_of_input_gives_the_code_of_the_hand_off() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn objects_and_code_objects_are_elf_for_their_gpu() {
-    if !llvm::is_installed() {
-        return;
-    }
     let sandbox = Sandbox::new();
     sandbox.run("compile ir -o out --emit hsaco").succeeds().says("hash.gfx1201.ll: the module has calls");
     sandbox.run(&format!("compile {BLUR} -o blur.o")).succeeds();
@@ -105,10 +101,8 @@ fn objects_and_code_objects_are_elf_for_their_gpu() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn bad_ir_costs_only_itself() {
-    if !llvm::is_installed() {
-        return;
-    }
     let sandbox = Sandbox::new();
     let good = sandbox.read("ir/escape.gfx1100.ll");
     sandbox.write("in/good.ll", &good);
@@ -128,10 +122,8 @@ fn bad_ir_costs_only_itself() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn iglp_opt_is_left_to_llc() {
-    if !llvm::is_installed() {
-        return;
-    }
     let sandbox = Sandbox::new();
     let hinted = "call void @llvm.amdgcn.iglp.opt(i32 0)\n  ret void";
     let ir = sandbox.read("ir/matmul.gfx90a.ll").replace("ret void", hinted);
@@ -141,10 +133,8 @@ fn iglp_opt_is_left_to_llc() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_build_that_llc_cannot_finish_is_left_to_llc() {
-    if !llvm::is_installed() {
-        return;
-    }
     let sandbox = Sandbox::new();
     let refusal = "case \"$*\" in *-enable-misched=false*) echo 'error: planted' >&2; exit 1; esac";
     sandbox.script("fussy", &format!("{refusal}\nexec llc-22 \"$@\""));
@@ -156,10 +146,8 @@ fn a_build_that_llc_cannot_finish_is_left_to_llc() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_rejected_schedule_is_left_to_llc() {
-    if !llvm::is_installed() {
-        return;
-    }
     let reject = |mut diagnostics: bevy_ecs::system::ResMut<Diagnostics>| {
         diagnostics.report(Severity::Rejected, Default::default(), "planted");
     };
@@ -178,10 +166,8 @@ fn a_rejected_schedule_is_left_to_llc() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_search_is_never_worse_than_plain_llc() {
-    if !llvm::is_installed() {
-        return;
-    }
     let sandbox = Sandbox::new();
     sandbox.run("compile ir -o out --search --stats run.jsonl").succeeds().says("different builds, kept ");
     let records = read_records(&sandbox.read("run.jsonl")).unwrap();
@@ -211,11 +197,10 @@ fn an_occupancy_that_llc_leaves_as_a_formula_is_worked_out() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn corpus_modules_become_code_objects() {
     let modules: Vec<_> = corpus::paths("ir").into_iter().step_by(6).collect();
-    if modules.is_empty() || !llvm::is_installed() {
-        return;
-    }
+    assert!(!modules.is_empty());
     let sandbox = Sandbox::new();
     for (index, module) in modules.iter().enumerate() {
         sandbox.write(&format!("in/{index}.ll"), std::fs::read(module).unwrap());
@@ -226,12 +211,12 @@ fn corpus_modules_become_code_objects() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22 and the plugin"]
 fn with_the_plugin_one_llc_builds_each_module() {
     let sandbox = Sandbox::new();
     sandbox.run("compile ir -o out --plugin absent.so").exits(1).says("cannot find the plugin absent.so");
     sandbox.run("compile ir -o out --plugin absent.so --search").exits(2);
-    let Some(plugin) = llvm::plugin() else { return };
-    std::os::unix::fs::symlink(plugin, sandbox.path("plugin.so")).unwrap();
+    std::os::unix::fs::symlink(llvm::plugin(), sandbox.path("plugin.so")).unwrap();
     sandbox.script("counting", "[ \"$1\" = --version ] || echo >> runs\nexec llc-22 \"$@\"");
     sandbox.run("compile ir -o out --plugin plugin.so --llc ./counting --stats all.jsonl").succeeds();
     assert_eq!(sandbox.read("runs").len(), sandbox.names("ir").len());

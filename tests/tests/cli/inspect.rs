@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::sandbox::{BLUR, MATMUL, Sandbox, has_tool, kernel_with_awkward_name};
+use crate::sandbox::{BLUR, MATMUL, Sandbox, kernel_with_awkward_name};
 
 #[test]
 fn pressure_names_the_limit_and_the_way_to_the_next_wave() {
@@ -45,10 +45,8 @@ fn dag_draws_typed_edges() {
 }
 
 #[test]
+#[ignore = "needs Graphviz"]
 fn a_name_stays_text_in_graphviz() {
-    if !has_tool("dot") {
-        return;
-    }
     let (sandbox, (name, mir)) = (Sandbox::new(), kernel_with_awkward_name());
     sandbox.write("in.mir", mir);
     let drawn = sandbox.shell("\"$WAVELIFT\" dag in.mir --mcpu gfx942 | dot -Tsvg").succeeds();

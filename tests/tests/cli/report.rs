@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
-use crate::sandbox::{Sandbox, has_tool, kernel_with_awkward_name};
+use crate::sandbox::{Sandbox, kernel_with_awkward_name};
 
 /// Opens `report.html`, runs the body of a JavaScript function on it, and returns its result.
 fn evaluate(sandbox: &Sandbox, script: &str) -> Value {
@@ -30,15 +30,13 @@ fn evaluate(sandbox: &Sandbox, script: &str) -> Value {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn the_table_sorts_filters_and_leads_to_each_function() {
     let (sandbox, (name, mir)) = (Sandbox::new(), kernel_with_awkward_name());
     sandbox.write("mir/z<b>.mir", mir);
     sandbox.write("mir/zz.mir", "<img src=x>");
     sandbox.run("report mir -o report.html --mcpu gfx942").exits(1).says("zz.mir");
     assert!(!sandbox.read("report.html").contains("<img"));
-    if !has_tool("chromium") {
-        return;
-    }
     let found = evaluate(
         &sandbox,
         "const names = () => texts('#kernels tr:not([hidden]) a');
@@ -66,10 +64,8 @@ fn the_table_sorts_filters_and_leads_to_each_function() {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn a_long_function_is_drawn_with_a_point_for_each_pixel_and_zooms() {
-    if !has_tool("chromium") {
-        return;
-    }
     let sandbox = Sandbox::new();
     let mut body = "bb.0:\n%0:vgpr_32 = V_MOV_B32_e32 1, implicit $exec\n".to_owned();
     for number in 1..10_000 {
@@ -92,6 +88,7 @@ fn a_long_function_is_drawn_with_a_point_for_each_pixel_and_zooms() {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn what_was_recomputed_is_listed() {
     let sandbox = Sandbox::new();
     let each = |line: fn(u32) -> String| (0..80).map(line).collect::<String>();
@@ -102,9 +99,6 @@ fn what_was_recomputed_is_listed() {
     sandbox.write("in.mir", wavelift_tests::mir::kernel("", &body));
     let page = sandbox.run("report in.mir -o report.html --mcpu gfx942").succeeds();
     assert_eq!(page.stderr, "");
-    if !has_tool("chromium") {
-        return;
-    }
     let script = "all('.remat details').forEach((attempt) => attempt.dispatchEvent(new Event('toggle')));
         return texts('.remat tbody tr').some((row) => /^recomputed%\\d+:vgpr_32 = V_MOV_B32_e32/.test(row));";
     assert_eq!(evaluate(&sandbox, script), true);

@@ -41,14 +41,6 @@ pub fn binary() -> &'static Path {
     })
 }
 
-/// Whether a tool is installed. A test returns early if not, except under `tests/run`.
-pub fn has_tool(name: &str) -> bool {
-    let paths = std::env::var_os("PATH").unwrap_or_default();
-    let is_found = std::env::split_paths(&paths).any(|folder| folder.join(name).is_file());
-    assert!(is_found || std::env::var_os("WAVELIFT_REQUIRE_TOOLS").is_none(), "{name} is not installed");
-    is_found
-}
-
 pub struct Sandbox(tempfile::TempDir);
 
 impl Sandbox {

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use wavelift::Pipeline;
 use wavelift::components::ReadFunction;
-use wavelift_tests::corpus::{CorpusFile, check_each};
+use wavelift_tests::corpus::{CorpusFile, check_each, check_those};
 use wavelift_tests::generate::{Recipe, recipes};
 use wavelift_tests::interpreter::{End, Inputs, Program, agree, agree_on, agree_so_far};
 use wavelift_tests::llvm;
@@ -72,17 +72,16 @@ fn report(files: &[Coverage]) {
 
 /// The interpreter raises no false alarm over what another scheduler does.
 #[test]
+#[ignore = "needs LLVM 22"]
 fn llvms_scheduler_agrees_on_the_smaller_corpus_modules() {
-    if !llvm::is_installed() {
-        return;
-    }
-    report(&check_each("presched", |file| {
-        if file.text.len() > 120_000 {
-            return Ok(Coverage::default());
-        }
-        let input = llvm::loadable(&file.text);
-        compare(file, &llvm::llc(&file.gpu, &["-x=mir", "-run-pass=machine-scheduler"], &input)?)
-    }));
+    report(&check_those(
+        "presched",
+        |file| file.text.len() <= 120_000,
+        |file| {
+            let input = llvm::loadable(&file.text);
+            compare(file, &llvm::llc(&file.gpu, &["-x=mir", "-run-pass=machine-scheduler"], &input)?)
+        },
+    ));
 }
 
 #[test]

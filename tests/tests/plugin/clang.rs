@@ -13,7 +13,7 @@ const ET_DYN: u8 = 3;
 
 #[track_caller]
 fn builds(source: &str, options: &str, kernel: &str) {
-    let Some(plugin) = llvm::plugin() else { return };
+    let plugin = llvm::plugin();
     let folder = tempfile::tempdir().unwrap();
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/kernels/plugin").join(source);
     let ran = Command::new("clang-22")
@@ -34,16 +34,19 @@ fn builds(source: &str, options: &str, kernel: &str) {
 }
 
 #[test]
+#[ignore = "needs LLVM 22 and the plugin"]
 fn opencl() {
     builds("stencil.cl", "--target=amdgcn-amd-amdhsa -mcpu=gfx1100", "stencil");
 }
 
 #[test]
+#[ignore = "needs LLVM 22 and the plugin"]
 fn opencl_with_debug_information() {
     builds("stencil.cl", "--target=amdgcn-amd-amdhsa -mcpu=gfx942 -g", "stencil");
 }
 
 #[test]
+#[ignore = "needs LLVM 22 and the plugin"]
 fn hip() {
     let options = "--offload-arch=gfx942 --offload-device-only --no-gpu-bundle-output -nogpuinc";
     builds("gravity.hip", options, "gravity");

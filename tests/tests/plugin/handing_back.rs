@@ -27,8 +27,9 @@ fn as_plain_llc(plugin: &str, gpu: &str, arguments: &[&str], input: &str) -> Ran
 }
 
 #[test]
+#[ignore = "needs LLVM 22 and the plugin"]
 fn an_unknown_gpu_gets_all_three_of_llvms_passes_with_a_warning_for_each() {
-    let Some(plugin) = llvm::plugin() else { return };
+    let plugin = llvm::plugin();
     let ran = as_plain_llc(&plugin, "gfx803", &[], WATERFALL);
     for pass in ["SGPR copy fix-up", "VGPR live-range pass", "scheduler"] {
         let warning =
@@ -38,8 +39,9 @@ fn an_unknown_gpu_gets_all_three_of_llvms_passes_with_a_warning_for_each() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22 and the plugin"]
 fn only_the_function_with_iglp_opt_goes_to_llvms_scheduler() {
-    let Some(plugin) = llvm::plugin() else { return };
+    let plugin = llvm::plugin();
     let ran = as_plain_llc(&plugin, "gfx942", &["-wavelift-passes=schedule"], HINTED);
     assert!(ran.diagnostics.contains("`hinted` is left to LLVM's own scheduler: it uses IGLP_OPT"));
 
@@ -52,8 +54,9 @@ fn only_the_function_with_iglp_opt_goes_to_llvms_scheduler() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22 and the plugin"]
 fn unoptimised_code_and_other_targets_are_left_alone_in_silence() {
-    let Some(plugin) = llvm::plugin() else { return };
+    let plugin = llvm::plugin();
     let optnone = WATERFALL.replace("%out) {", "%out) noinline optnone {");
     let sum =
         "define i32 @sum(ptr %p, i32 %a) {\n %b = load i32, ptr %p\n %c = add i32 %a, %b\n ret i32 %c\n}";
@@ -66,8 +69,9 @@ fn unoptimised_code_and_other_targets_are_left_alone_in_silence() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22 and the plugin"]
 fn a_program_without_llvm_22_is_refused() {
-    let Some(plugin) = llvm::plugin() else { return };
+    let plugin = llvm::plugin();
     let mut programs = vec![Command::new("true")];
     programs[0].env("LD_PRELOAD", &plugin);
     for release in (11..40).filter(|&release| release != 22) {

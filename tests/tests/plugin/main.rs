@@ -45,8 +45,9 @@ fn builders(records: &[Record]) -> Vec<(&str, &str)> {
 }
 
 #[test]
+#[ignore = "needs LLVM 22 and the plugin"]
 fn the_corpus_verifies_and_nothing_is_handed_back() {
-    let Some(plugin) = llvm::plugin() else { return };
+    let plugin = llvm::plugin();
     corpus::check_each("ir", |file| {
         // The verifier takes most of the time, and what follows allocation is LLVM's alone.
         let ran = llc_with(&plugin, &file.gpu, &["-O3", "-stop-before=greedy"], &file.text)?;
@@ -60,8 +61,9 @@ fn the_corpus_verifies_and_nothing_is_handed_back() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22 and the plugin"]
 fn unusual_code_verifies_and_is_not_handed_back() {
-    let Some(plugin) = llvm::plugin() else { return };
+    let plugin = llvm::plugin();
     for (gpu, option, input) in
         [("gfx90a", "-O3", UNUSUAL), ("gfx1100", "-O1", UNUSUAL), ("gfx942", "-global-isel", WATERFALL)]
     {
@@ -72,8 +74,9 @@ fn unusual_code_verifies_and_is_not_handed_back() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22 and the plugin"]
 fn only_the_passes_asked_for_are_replaced_and_the_others_keep_their_places() {
-    let Some(plugin) = llvm::plugin() else { return };
+    let plugin = llvm::plugin();
     let structure = |options: &[&str]| {
         let ran =
             llc_with(&plugin, "gfx942", &[&["-debug-pass=Structure"], options].concat(), WATERFALL).unwrap();
@@ -98,8 +101,9 @@ fn only_the_passes_asked_for_are_replaced_and_the_others_keep_their_places() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22 and the plugin"]
 fn the_scheduler_takes_its_options_and_llvm_learns_the_occupancy() {
-    let Some(plugin) = llvm::plugin() else { return };
+    let plugin = llvm::plugin();
     for (options, waves) in [(&[][..], 8), (&["-wavelift-max-waves=4"], 4)] {
         let arguments = [&["-O3", "-stop-before=amdgpu-pre-ra-optimizations"], options].concat();
         let ran = llc_with(&plugin, "gfx942", &arguments, BLUR).unwrap();
@@ -111,8 +115,9 @@ fn the_scheduler_takes_its_options_and_llvm_learns_the_occupancy() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22 and the plugin"]
 fn statistics_that_cannot_be_written_fail_the_build() {
-    let Some(plugin) = llvm::plugin() else { return };
+    let plugin = llvm::plugin();
     let folder = tempfile::tempdir().unwrap();
     let option = format!("-wavelift-stats={}", folder.path().display());
     let complaint = llvm::llc("gfx942", &["-load", &plugin, &option], BLUR).unwrap_err();

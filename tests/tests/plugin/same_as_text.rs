@@ -84,8 +84,9 @@ impl Cut {
 }
 
 #[test]
+#[ignore = "needs LLVM 22 and the plugin"]
 fn on_waterfall_loops_and_debug_locations() {
-    let Some(plugin) = llvm::plugin() else { return };
+    let plugin = llvm::plugin();
     for gpu in ["gfx942", "gfx1100"] {
         for cut in [SGPR_COPIES, LIVE_RANGES, SCHEDULE] {
             let changes =
@@ -97,8 +98,9 @@ fn on_waterfall_loops_and_debug_locations() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22 and the plugin"]
 fn on_generated_kernels_with_rematerialisation_and_debug_values() {
-    let Some(plugin) = llvm::plugin() else { return };
+    let plugin = llvm::plugin();
     for seed in 0..24 {
         let recipe = Recipe::new(seed, 60).with_debug_values();
         // llc fills in the weights of edges, and prints metadata loadably only if the module refers to it.
@@ -112,7 +114,8 @@ fn on_generated_kernels_with_rematerialisation_and_debug_values() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22 and the plugin"]
 fn on_the_corpus_in_ssa_form() {
-    let Some(plugin) = llvm::plugin() else { return };
+    let plugin = llvm::plugin();
     corpus::check_each("ssa", |file| LIVE_RANGES.check(&plugin, file.options(), &file.text));
 }

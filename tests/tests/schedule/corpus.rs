@@ -2,15 +2,16 @@
 
 use wavelift::Pipeline;
 use wavelift::systems::schedule::ScheduleOptions;
-use wavelift_tests::corpus::check_each;
+use wavelift_tests::corpus::{check_each, check_those};
 use wavelift_tests::llvm;
 use wavelift_tests::mir::{compare, try_optimise};
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn the_checker_and_llc_accept_every_scheduled_module() {
     let finished = check_each("presched", |file| {
         let mir = try_optimise(Pipeline::schedule(ScheduleOptions::default()), file.options(), &file.text)?;
-        if llvm::is_installed() { llvm::finish(&file.gpu, &mir).map(drop) } else { Ok(()) }
+        llvm::finish(&file.gpu, &mir).map(drop)
     });
     println!("{} modules accepted", finished.len());
 }
@@ -29,30 +30,30 @@ fn debug_values_change_no_schedule() {
     let without_debug = |mir: &str| {
         mir.lines().filter(|line| !line.trim_start().starts_with("DBG_")).collect::<Vec<_>>().join("\n")
     };
-    check_each("presched", |file| {
-        if !file.text.contains("DBG_VALUE") {
-            return Ok(());
-        }
-        let schedule =
-            |mir: &str| try_optimise(Pipeline::schedule(ScheduleOptions::default()), file.options(), mir);
-        compare(
-            &without_debug(&schedule(&without_debug(&file.text))?),
-            &without_debug(&schedule(&file.text)?),
-        )
-    });
+    check_those(
+        "presched",
+        |file| file.text.contains("DBG_VALUE"),
+        |file| {
+            let schedule =
+                |mir: &str| try_optimise(Pipeline::schedule(ScheduleOptions::default()), file.options(), mir);
+            compare(
+                &without_debug(&schedule(&without_debug(&file.text))?),
+                &without_debug(&schedule(&file.text)?),
+            )
+        },
+    );
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn typed_mir_from_before_the_scheduler_is_scheduled_and_verifies() {
-    check_each("typed", |file| {
-        if !file.text.contains("-run-pass=machine-scheduler") {
-            return Ok(());
-        }
-        let mir = try_optimise(Pipeline::schedule(ScheduleOptions::default()), file.options(), &file.text)?;
-        if llvm::is_installed() {
+    check_those(
+        "typed",
+        |file| file.is_for("machine-scheduler"),
+        |file| {
+            let mir =
+                try_optimise(Pipeline::schedule(ScheduleOptions::default()), file.options(), &file.text)?;
             llvm::run_pass(&file.gpu, &file.features, "none", &mir).map(drop)
-        } else {
-            Ok(())
-        }
-    });
+        },
+    );
 }

@@ -76,10 +76,8 @@ proptest! {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn llc_verifies_scheduled_and_shuffled_functions() {
-    if !llvm::is_installed() {
-        return;
-    }
     let verify =
         |gpu, mir: &str| llvm::llc(gpu, &["-x=mir", "-run-pass=liveintervals", "-verify-machineinstrs"], mir);
     let mut verified = 0;

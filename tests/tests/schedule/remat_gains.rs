@@ -40,9 +40,7 @@ fn three_blocks(attributes: &str, before: &str, ballast: &str, after: &str) -> S
 #[track_caller]
 fn run(gpu: &str, mir: &str) -> World {
     let world = scheduled_with(ScheduleOptions::default(), gpu, mir);
-    if llvm::is_installed() {
-        llvm::run_pass(gpu, "", "none", &rewritten(mir, &world)).unwrap_or_else(|error| panic!("{error}"));
-    }
+    llvm::run_pass(gpu, "", "none", &rewritten(mir, &world)).unwrap_or_else(|error| panic!("{error}"));
     world
 }
 
@@ -72,12 +70,10 @@ fn numbered(mir: &str) -> String {
     })
 }
 
-/// The pressure that llc's own scheduler leaves, if llc is at hand.
-fn llcs_pressure(gpu: &str, mir: &str) -> Option<RegisterCounts> {
-    let schedule = || {
-        llvm::run_pass(gpu, "", "machine-scheduler", &numbered(mir)).unwrap_or_else(|error| panic!("{error}"))
-    };
-    llvm::is_installed().then(|| max_pressure(&analysed(gpu, &schedule())))
+/// The pressure that llc's own scheduler leaves.
+fn llcs_pressure(gpu: &str, mir: &str) -> RegisterCounts {
+    let scheduled = llvm::run_pass(gpu, "", "machine-scheduler", &numbered(mir));
+    max_pressure(&analysed(gpu, &scheduled.unwrap_or_else(|error| panic!("{error}"))))
 }
 
 /// On gfx908 we get to the 24 VGPRs that ten waves may have, and llc does not.
@@ -85,11 +81,12 @@ fn llcs_pressure(gpu: &str, mir: &str) -> Option<RegisterCounts> {
 fn beats_llc(mir: &str) -> World {
     let world = run("gfx908", mir);
     assert_eq!(waves(&world).1, 10, "{:?}", world.resource::<RematLog>());
-    assert!(llcs_pressure("gfx908", mir).is_none_or(|pressure| pressure.vgpr > 24));
+    assert!(llcs_pressure("gfx908", mir).vgpr > 24);
     world
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn one_wave_is_gained() {
     for (gpu, limit, expected) in [("gfx908", 24, (9, 10)), ("gfx90a", 64, (7, 8))] {
         let world = run(gpu, &three_blocks("", &repeat(1, CONSTANT), &vgprs(limit), &repeat(1, READ)));
@@ -98,6 +95,7 @@ fn one_wave_is_gained() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn agprs_are_recomputed_too() {
     let constant = "%x0:agpr_32 = V_ACCVGPR_WRITE_B32_e64 0, implicit $exec";
     let world = run("gfx908", &three_blocks("", constant, &ballast("agpr_32", 24), &repeat(1, READ)));
@@ -105,6 +103,7 @@ fn agprs_are_recomputed_too() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn spills_are_removed_under_a_limit_on_vgprs() {
     for (gpu, attribute) in [
         ("gfx908", r#""amdgpu-num-vgpr"="28""#),
@@ -117,6 +116,7 @@ fn spills_are_removed_under_a_limit_on_vgprs() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn spills_are_removed_under_a_limit_on_sgprs() {
     for gpu in ["gfx908", "gfx90a"] {
         let before = repeat(30, "%x#:sgpr_32 = S_MOV_B32 #");
@@ -129,6 +129,7 @@ fn spills_are_removed_under_a_limit_on_sgprs() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn nothing_is_done_where_no_more_waves_are_allowed() {
     for (gpu, most, count) in [("gfx908", 9, 24), ("gfx90a", 7, 64)] {
         let attribute = format!(r#""amdgpu-waves-per-eu"="1,{most}""#);
@@ -138,6 +139,7 @@ fn nothing_is_done_where_no_more_waves_are_allowed() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn one_of_257_vgprs_is_recomputed_rather_than_moved_to_a_free_agpr() {
     for (gpu, most) in [("gfx908", 255), ("gfx90a", 256)] {
         let count = 257 - most;
@@ -152,6 +154,7 @@ fn one_of_257_vgprs_is_recomputed_rather_than_moved_to_a_free_agpr() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn the_granule_of_the_unified_file_counts() {
     // 33 VGPRs take 36 places, so with 30 AGPRs they exceed the 64 of eight waves.
     let both = vgprs(32).replace("MIDDLE", &ballast("agpr_32", 30));
@@ -160,6 +163,7 @@ fn the_granule_of_the_unified_file_counts() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_missed_target_leaves_nothing_behind() {
     for (gpu, count) in [("gfx908", 25), ("gfx90a", 65)] {
         let mir = three_blocks("", &repeat(2, CONSTANT), &vgprs(count), &repeat(2, READ));
@@ -170,6 +174,7 @@ fn a_missed_target_leaves_nothing_behind() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn edits_are_rolled_back_when_the_saving_was_too_optimistic() {
     // Recomputing lowers the pressure, but each half-used pair leaves a hole that no aligned pair can fill.
     let half_used = repeat(21, "S_NOP 0, implicit-def %t#:vreg_64_align2");
@@ -182,6 +187,7 @@ fn edits_are_rolled_back_when_the_saving_was_too_optimistic() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn the_value_that_moves_into_the_colder_block_is_chosen() {
     let after = "S_NOP 0, implicit %x0\nbb.3:\nS_NOP 0, implicit %x1\n$exec = S_MOV_B64 -1\nS_CBRANCH_SCC1 %bb.3, implicit undef $scc\nbb.4:";
     let world = run("gfx908", &three_blocks("", &repeat(2, CONSTANT), &vgprs(23), after));
@@ -193,6 +199,7 @@ fn the_value_that_moves_into_the_colder_block_is_chosen() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_wave_that_costs_too_many_instructions_is_not_bought() {
     let hot = format!(
         "{}S_NOP 0, implicit %x0\nS_CBRANCH_SCC1 %bb.1, implicit undef $scc\n",
@@ -204,12 +211,14 @@ fn a_wave_that_costs_too_many_instructions_is_not_bought() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn beyond_llc_many_users_in_many_regions() {
     let reads = "S_NOP 0, implicit %x0\nS_NOP 1, implicit %x0\n$exec = S_MOV_B64 1\n%y:vgpr_32 = V_NOT_B32_e32 %x0, implicit $exec\nbb.3:\n%z:vgpr_32 = V_XOR_B32_e32 %x0, %y, implicit $exec\nS_NOP 2, implicit %z";
     beats_llc(&three_blocks("", &repeat(1, CONSTANT), &vgprs(24), reads));
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn beyond_llc_chains() {
     let chain = "%a:vgpr_32 = V_MOV_B32_e32 5, implicit $exec\n%b:vgpr_32 = V_NOT_B32_e32 %a, implicit $exec\n%x0:vgpr_32 = V_BFREV_B32_e32 %b, implicit $exec";
     let world = beats_llc(&three_blocks("", chain, &vgprs(24), &repeat(1, READ)));
@@ -217,6 +226,7 @@ fn beyond_llc_chains() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn beyond_llc_within_one_region() {
     let body = format!(
         "bb.0:\n{}{}{}{}S_ENDPGM 0",
@@ -229,6 +239,7 @@ fn beyond_llc_within_one_region() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn beyond_llc_registers_built_in_parts_and_only_the_lanes_needed() {
     let parts = repeat(4, "%x0.sub#:vreg_128 = V_MOV_B32_e32 #, implicit $exec");
     let world = beats_llc(&three_blocks(
@@ -243,6 +254,7 @@ fn beyond_llc_registers_built_in_parts_and_only_the_lanes_needed() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn beyond_llc_address_arithmetic_with_a_carry() {
     let address = "S_NOP 0, implicit-def %base:sgpr_64
         undef %x0.sub0:vreg_64, %carry:sreg_64_xexec = V_ADD_CO_U32_e64 %base.sub0, 16, 0, implicit $exec
@@ -252,6 +264,7 @@ fn beyond_llc_address_arithmetic_with_a_carry() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn beyond_llc_a_wide_invariant_load_with_several_users_is_loaded_in_parts() {
     let load = "S_NOP 0, implicit-def %base:sgpr_64
         %x0:sgpr_512 = S_LOAD_DWORDX16_IMM %base, 64, 0 :: (dereferenceable invariant load (s512), addrspace 4)
@@ -260,7 +273,7 @@ fn beyond_llc_a_wide_invariant_load_with_several_users_is_loaded_in_parts() {
     let mir = three_blocks(r#""amdgpu-num-sgpr"="80""#, load, &ballast("sgpr_32", 64), reads);
     let world = run("gfx908", &mir);
     assert!(registers(&world).sgpr <= 67, "{:?}", world.resource::<RematLog>());
-    assert!(llcs_pressure("gfx908", &mir).is_none_or(|pressure| pressure.sgpr > 67));
+    assert!(llcs_pressure("gfx908", &mir).sgpr > 67);
     for part in
         ["S_LOAD_DWORDX4_IMM %base, 80", "S_LOAD_DWORDX4_IMM %base, 96", "S_LOAD_DWORDX2_IMM %base, 120"]
     {
@@ -269,18 +282,21 @@ fn beyond_llc_a_wide_invariant_load_with_several_users_is_loaded_in_parts() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn beyond_llc_one_operand_is_kept_to_free_several_results() {
     let offsets = OPAQUE.to_owned() + &repeat(4, "%x#:vgpr_32 = V_ADD_U32_e32 #, %base, implicit $exec");
     beats_llc(&three_blocks("", &offsets, &vgprs(23), &repeat(4, READ)));
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn beyond_llc_several_waves_at_once() {
     let world = beats_llc(&three_blocks("", &repeat(14, CONSTANT), &vgprs(24), &repeat(14, READ)));
     assert_eq!(waves(&world), (6, 10));
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_region_may_be_left_empty_and_its_debug_value_loses_its_location() {
     let before = repeat(1, CONSTANT) + "DBG_VALUE %x0, $noreg";
     let world = run("gfx908", &three_blocks("", &before, &vgprs(24), &repeat(1, READ)));

@@ -1,11 +1,11 @@
-//! The corpus and LLVM's own test files, against what `si-fix-sgpr-copies` makes of them.
+//! The corpus and typed files, against what `si-fix-sgpr-copies` makes of them.
 
 use ahash::AHashMap;
 use bevy_ecs::world::World;
 use wavelift::Pipeline;
 use wavelift::components::target::{Bank, Opcode, OpcodeFlags};
 use wavelift::components::{Function, Operand, ReadFunction, Reg, RegisterFlags};
-use wavelift_tests::corpus::{CorpusFile, check_each};
+use wavelift_tests::corpus::{CorpusFile, check_each, check_those};
 use wavelift_tests::interpreter::semantics::base_name;
 use wavelift_tests::llvm;
 use wavelift_tests::mir::{compare, functions, try_optimise};
@@ -77,14 +77,13 @@ fn decisions(world: &World) -> String {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn the_corpus_gets_llvms_choices() {
     let outcomes = check_each("isel", |file| {
         let fixed = ours(file)?;
         // llc cannot load all of its own MIR from this stage.
-        let theirs = llvm::is_installed()
-            .then(|| llvm::run_pass(&file.gpu, "", PASS, &llvm::loadable(&file.text)).ok())
-            .flatten();
-        let Some(theirs) = theirs else { return Ok(None) };
+        let theirs = llvm::run_pass(&file.gpu, "", PASS, &llvm::loadable(&file.text));
+        let Ok(theirs) = theirs else { return Ok(None) };
         let [expected, found] = [&theirs, &fixed].map(|mir| by_name(file, mir));
         let pairs = || expected.iter().zip(&found);
         pairs().try_for_each(|(expected, found)| compare(&decisions(expected), &decisions(found)))?;
@@ -102,7 +101,7 @@ fn the_corpus_gets_llvms_choices() {
         "{} modules, {compared} compared with llc, {identical} identical up to renaming",
         outcomes.len()
     );
-    assert!(compared - identical <= compared.div_ceil(50));
+    assert!(compared > 0 && compared - identical <= compared.div_ceil(50));
 }
 
 /// The functions in which LLVM's result is wrong, with a decision of its own and what ours has in its place.
@@ -112,29 +111,29 @@ const CORRECTED: [(&str, &str, &str); 1] = [
 ];
 
 #[test]
-fn llvms_test_files_verify_and_get_its_choices() {
-    check_each("typed", |file| {
-        if !file.text.contains(&format!("-run-pass={PASS}")) {
-            return Ok(());
-        }
-        let fixed = ours(file)?;
-        if !llvm::is_installed() {
-            return Ok(());
-        }
-        llvm::run_pass(&file.gpu, &file.features, "none", &fixed)?;
-        let theirs = llvm::run_pass(&file.gpu, &file.features, PASS, &file.text)?;
-        let [expected, found] = [&theirs, &fixed].map(|mir| by_name(file, mir));
-        expected.iter().zip(&found).try_for_each(|(expected, found)| {
-            let name = &found.resource::<Function>().name;
-            let (_, wrong, right) = CORRECTED.into_iter().find(|known| known.0 == name).unwrap_or_default();
-            compare(&decisions(expected).replacen(wrong, right, 1), &decisions(found))
-                .map_err(|error| format!("{name}: {error}"))
-        })
-    });
+#[ignore = "needs LLVM 22"]
+fn typed_files_verify_and_get_llvms_choices() {
+    check_those(
+        "typed",
+        |file| file.is_for(PASS),
+        |file| {
+            let fixed = ours(file)?;
+            llvm::run_pass(&file.gpu, &file.features, "none", &fixed)?;
+            let theirs = llvm::run_pass(&file.gpu, &file.features, PASS, &file.text)?;
+            let [expected, found] = [&theirs, &fixed].map(|mir| by_name(file, mir));
+            expected.iter().zip(&found).try_for_each(|(expected, found)| {
+                let name = &found.resource::<Function>().name;
+                let (_, wrong, right) =
+                    CORRECTED.into_iter().find(|known| known.0 == name).unwrap_or_default();
+                compare(&decisions(expected).replacen(wrong, right, 1), &decisions(found))
+                    .map_err(|error| format!("{name}: {error}"))
+            })
+        },
+    );
 }
 
 #[test]
-#[ignore = "has llc compile the corpus twice, which takes minutes"]
+#[ignore = "needs LLVM 22"]
 fn the_corpus_finishes_with_as_many_instructions() {
     let ratios = check_each("isel", |file| {
         let finish = |checks: &[&str], mir: &str| {

@@ -198,6 +198,7 @@ proptest! {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn chains_verify_and_take_both_ways() {
     for gpu in GPUS {
         let module: String = (0..60).map(|seed| function(gpu, seed)).collect();

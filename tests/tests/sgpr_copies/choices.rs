@@ -20,6 +20,7 @@ fn copied(number: usize, name: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_chain_stays_scalar_from_four_instructions_on() {
     for (length, reads) in [(0, 0), (2, 0), (3, 1)] {
         // The `S_ENDPGM` is the last of the chain.
@@ -29,6 +30,7 @@ fn a_chain_stays_scalar_from_four_instructions_on() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_copy_back_counts_against_the_chain_unless_it_can_go() {
     for (user, length, reads) in
         [("V_NOT_B32_e32", 4, 1), ("V_ADD_U32_e32 1,", 4, 0), ("V_ADD_U32_e32 1,", 5, 1)]
@@ -41,6 +43,7 @@ fn a_copy_back_counts_against_the_chain_unless_it_can_go() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn siblings_count_once_for_each_source() {
     // Four copies feed one chain of six. That pays for two siblings, and not for three.
     for (sources, reads) in [([0, 0, 1, 1], 4), ([0, 1, 2, 3], 0)] {
@@ -53,6 +56,7 @@ fn siblings_count_once_for_each_source() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_sibling_is_scored_again_when_the_shared_chain_moves() {
     // `%a` has the shared chain and `own` instructions before it; `%b` has only the short shared one.
     for (own, reads) in [(3, 0), (4, 1)] {
@@ -65,6 +69,7 @@ fn a_sibling_is_scored_again_when_the_shared_chain_moves() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn wide_and_half_values_read_the_first_lane() {
     let wide = format!(
         "%v:V128 = COPY $vgpr0_vgpr1_vgpr2_vgpr3\n%s:sreg_64 = COPY %v.sub2_sub3\n%c0:sreg_32 = S_BCNT1_I32_B64 %s, SCC\n{}S_ENDPGM 0, implicit %end",
@@ -85,6 +90,7 @@ fn wide_and_half_values_read_the_first_lane() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn tuples_and_whole_wave_copies_take_part() {
     let start = "%v:vgpr_32 = COPY $vgpr0\n%s:sreg_32 = COPY $sgpr1\n%old:sreg_64 = COPY $sgpr2_sgpr3\n";
     let tuples = ["REG_SEQUENCE %s, %subreg.sub0, %v, %subreg.sub1", "INSERT_SUBREG %old, %v, %subreg.sub1"];
@@ -101,6 +107,7 @@ fn tuples_and_whole_wave_copies_take_part() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_cycle_of_phis_ends() {
     let body = "%v:vgpr_32 = COPY $vgpr0
         %n:sreg_32 = COPY $sgpr1
@@ -117,6 +124,7 @@ fn a_cycle_of_phis_ends() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn constants_are_moved_again() {
     let body = "%v:vgpr_32 = V_MOV_B32_e32 1234, implicit $exec
         %w:V64 = V_MOV_B64_PSEUDO 81985529216486895, implicit $exec
@@ -135,6 +143,7 @@ fn constants_are_moved_again() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_physical_scalar_result_gets_the_first_lane() {
     for gpu in GPUS {
         let body = "%v:vgpr_32 = COPY $vgpr0
@@ -151,6 +160,7 @@ fn a_physical_scalar_result_gets_the_first_lane() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn an_accumulator_is_not_read_directly() {
     let start = "%v:vgpr_32 = COPY $vgpr0\n%a:agpr_32 = COPY %v\n";
     let body = format!(
@@ -161,6 +171,7 @@ fn an_accumulator_is_not_read_directly() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn copies_stay_scalar_as_far_as_the_constant_bus_allows() {
     let body = "%s:sreg_32 = COPY $sgpr0
         %t:sreg_32 = COPY $sgpr1
@@ -174,6 +185,7 @@ fn copies_stay_scalar_as_far_as_the_constant_bus_allows() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn no_half_of_an_sgpr_becomes_an_operand() {
     let body = "%s:sreg_32 = COPY $sgpr0
         %v:vgpr_32 = COPY %s
@@ -183,6 +195,7 @@ fn no_half_of_an_sgpr_becomes_an_operand() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_half_result_is_widened_for_each_kind_of_user() {
     let body = "%v:vgpr_32 = COPY $vgpr0
         %s:sreg_32 = COPY %v
@@ -201,6 +214,7 @@ fn a_half_result_is_widened_for_each_kind_of_user() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_copy_of_a_tuple_is_made_in_parts() {
     let body = |class| {
         format!(
@@ -212,6 +226,7 @@ fn a_copy_of_a_tuple_is_made_in_parts() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn phis_that_only_feed_accumulators_stay_in_them() {
     let body = |user| {
         format!(

@@ -6,6 +6,7 @@ const COMPARE: &str = "%v:vgpr_32 = COPY $vgpr0\n%s:sreg_32 = COPY %v\n%t:sreg_3
 const TWO_ENDS: &str = "bb.1:\nS_ENDPGM 1\nbb.2:\nS_ENDPGM 2";
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn copies_become_selects_and_tests_in_both_wave_sizes() {
     let body = format!(
         "%s:sreg_32 = COPY $sgpr0\nS_CMP_LT_U32 %s, 9, implicit-def $scc\n%m:MASK = COPY $scc\n$scc = COPY %m\nS_CBRANCH_SCC1 %bb.2, implicit $scc\n{TWO_ENDS}"
@@ -15,6 +16,7 @@ fn copies_become_selects_and_tests_in_both_wave_sizes() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_copy_of_another_width_than_the_wave_is_a_number() {
     let body = format!(
         "{COMPARE}%n:sreg_32 = COPY $scc\n$scc = COPY %n\n%r:sreg_32 = S_CSELECT_B32 4, 5, implicit $scc\nS_ENDPGM 0, implicit %n, implicit %r"
@@ -23,6 +25,7 @@ fn a_copy_of_another_width_than_the_wave_is_a_number() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn branches_follow_their_comparison() {
     for gpu in GPUS {
         for (scalar, vector) in [("SCC0", "S_CBRANCH_VCCZ"), ("SCC1", "S_CBRANCH_VCCNZ")] {
@@ -44,6 +47,7 @@ fn a_branch_does_not_take_a_vcc_in_use() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn the_condition_is_set_again_for_readers_that_cannot_move() {
     for gpu in [GFX900, GFX1030] {
         gpu.check(&format!("{COMPARE}S_ENDPGM 0, implicit $scc"))
@@ -55,6 +59,7 @@ fn the_condition_is_set_again_for_readers_that_cannot_move() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn all_ones_or_zero_is_a_mask_only_where_it_is_read_as_one() {
     let select = format!(
         "{COMPARE}%m:MASK = S_CSELECT_B32 -1, 0, implicit $scc\n%r:vgpr_32 = V_CNDMASK_B32_e64 0, 1, 0, 2, %m, implicit $exec\n"
@@ -66,6 +71,7 @@ fn all_ones_or_zero_is_a_mask_only_where_it_is_read_as_one() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_select_reads_the_mask_that_was_copied_to_the_condition() {
     let body = "%v:vgpr_32 = COPY $vgpr0
         %s:sreg_32 = COPY %v
@@ -77,6 +83,7 @@ fn a_select_reads_the_mask_that_was_copied_to_the_condition() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_carry_chain_moves_whole_and_leaves_vcc_alone() {
     let body = "%v:vgpr_32 = COPY $vgpr0
         %s:sreg_32 = COPY %v
@@ -90,6 +97,7 @@ fn a_carry_chain_moves_whole_and_leaves_vcc_alone() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_carry_in_may_be_a_constant_or_a_copied_number() {
     for carry in ["0", "1", "%s"] {
         let sum = format!("%r:sreg_32, %c:MASK = S_ADD_CO_PSEUDO %s, 5, {carry}, SCC");
@@ -100,6 +108,7 @@ fn a_carry_in_may_be_a_constant_or_a_copied_number() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_wide_sum_leaves_a_vcc_in_use_alone() {
     for opcode in ["S_ADD_U64_PSEUDO", "S_SUB_U64_PSEUDO"] {
         let start = "%v:V64 = COPY $vgpr0_vgpr1\n%s:sreg_64 = COPY %v\n$vcc = S_MOV_B64 6";

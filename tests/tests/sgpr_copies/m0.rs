@@ -21,12 +21,14 @@ fn diamond(top: &str, left: &str, right: &str, bottom: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_setting_that_changes_nothing_goes() {
     GFX900.check(&diamond(&set(1), &set(1), "", &set(1))).has(1, "SI_INIT_M0");
     GFX900.check(&diamond(&set(1), &set(2), "", &set(1))).has(3, "SI_INIT_M0");
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_call_may_change_the_register() {
     GFX900
         .check(&format!("{}{CALL}{}S_ENDPGM 0", set(1), set(1)))
@@ -35,6 +37,7 @@ fn a_call_may_change_the_register() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn equal_settings_meet_in_their_dominator() {
     assert_eq!(
         GFX900.check(&diamond("", &set(1), &set(1), "")).has(1, "SI_INIT_M0").opcodes[0],
@@ -45,6 +48,7 @@ fn equal_settings_meet_in_their_dominator() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_setting_moves_up_to_a_boundary() {
     let body = format!("S_NOP 0\nS_SETPRIO 1\nS_NOP 0\nS_NOP 0\n{}S_ENDPGM 0", set(1));
     GFX900.check(&body).has_run(&["S_SETPRIO", "SI_INIT_M0", "S_NOP"]);

@@ -9,6 +9,7 @@ const COPIES: &str = "%v:vgpr_32 = COPY $vgpr0\n%w:V64 = COPY $vgpr2_vgpr3\n%s:s
 const DESCRIPTOR: &str = "%x:V128 = COPY $vgpr0_vgpr1_vgpr2_vgpr3\n%v:vgpr_32 = COPY $vgpr4\n%d:sgpr_128 = COPY %x\n%o:sgpr_32 = COPY %v\n";
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn uniform_operands_read_the_first_lane() {
     for (instruction, reads) in [
         ("%r:sreg_32_xm0_xexec = S_LOAD_DWORD_SGPR %p, %s, 0", 3),
@@ -25,6 +26,7 @@ fn uniform_operands_read_the_first_lane() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_base_without_a_vector_offset_moves_into_vgprs() {
     let start = format!("{COPIES}%zero:vgpr_32 = V_MOV_B32_e32 0, implicit $exec\n");
     for (access, vector_form) in [
@@ -48,6 +50,7 @@ fn a_base_without_a_vector_offset_moves_into_vgprs() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_lane_write_keeps_to_the_constant_bus() {
     let body = |lane: &str, rest: &str| {
         format!(
@@ -80,6 +83,7 @@ fn check_divergent(gpu: Gpu, body: &str) -> Fixed {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn divergent_descriptors_and_offsets_get_a_loop() {
     for gpu in [GFX900, GFX942, GFX1030] {
         for (operands, reads) in [("%d, 0", 4), ("%fixed, %o", 1), ("%d, %o", 5)] {
@@ -96,6 +100,7 @@ fn divergent_descriptors_and_offsets_get_a_loop() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn loops_keep_the_condition_physical_registers_and_phis() {
     let body = format!(
         "{DESCRIPTOR}%s:sreg_32 = COPY $sgpr0
@@ -113,6 +118,7 @@ fn loops_keep_the_condition_physical_registers_and_phis() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn an_image_and_its_sampler_share_one_loop() {
     let body = format!(
         "{DESCRIPTOR}%image:sgpr_256 = REG_SEQUENCE %x, %subreg.sub0_sub1_sub2_sub3, %x, %subreg.sub4_sub5_sub6_sub7
@@ -133,6 +139,7 @@ const CALL: &str = "%w:V64 = COPY $vgpr2_vgpr3
     S_ENDPGM 0, implicit %r";
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_divergent_call_takes_its_arguments_and_results_into_the_loop() {
     let run = [
         "S_AND_SAVEEXEC_B64",

@@ -255,6 +255,7 @@ fn check_rows(gpu: Gpu) -> BTreeSet<Opcode> {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn each_row_keeps_its_results_and_verifies() {
     let checked: BTreeSet<_> = GPUS.into_par_iter().flat_map_iter(check_rows).collect();
     for target in Target::all() {

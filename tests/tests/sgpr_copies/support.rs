@@ -41,12 +41,10 @@ impl Gpu {
         functions(&self.options(), mir)
     }
 
-    /// Has llc verify `mir`, if it is installed.
+    /// Has llc verify `mir`.
     #[track_caller]
     pub fn verify(self, mir: &str) {
-        if llvm::is_installed()
-            && let Err(error) = llvm::run_pass(self.0, self.1, "none", mir)
-        {
+        if let Err(error) = llvm::run_pass(self.0, self.1, "none", mir) {
             panic!("{self:?}: {}", error.split("PLEASE").next().unwrap_or_default());
         }
     }

@@ -7,7 +7,7 @@ use bevy_ecs::world::World;
 use wavelift::Pipeline;
 use wavelift::components::{ReadFunction, Registers};
 use wavelift::mir::ReadOptions;
-use wavelift_tests::corpus::check_each;
+use wavelift_tests::corpus::{check_each, check_those};
 use wavelift_tests::interpreter::{Inputs, Program, agree_on, agree_so_far};
 use wavelift_tests::llvm;
 use wavelift_tests::mir::{functions, kernel, options, try_optimise};
@@ -61,10 +61,8 @@ fn compare(options: &ReadOptions, mir: &str) -> Result<Comparison, String> {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn generated_nests_are_split_wherever_llvm_splits_them() {
-    if !llvm::is_installed() {
-        return;
-    }
     let mut theirs = 0;
     for seed in 0..40 {
         let gpu = nests::gpu(seed);
@@ -78,10 +76,8 @@ fn generated_nests_are_split_wherever_llvm_splits_them() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn compiled_waterfall_loops_are_split_and_compute_the_same() {
-    if !llvm::is_installed() {
-        return;
-    }
     for gpu in ["gfx908", "gfx942", "gfx1030", "gfx1201"] {
         let mir =
             llvm::llc(gpu, &["-O3", "-stop-before=livevars"], include_str!("../../kernels/waterfall.ll"));
@@ -98,10 +94,8 @@ fn compiled_waterfall_loops_are_split_and_compute_the_same() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn the_corpus_is_split_wherever_llvm_splits_it() {
-    if !llvm::is_installed() {
-        return;
-    }
     let counts = check_each("ssa", |file| {
         if !file.text.contains("SI_ELSE") && !file.text.contains("SI_WATERFALL_LOOP") {
             let output = try_optimise(Pipeline::vgpr_live_ranges(), file.options(), &file.text)?;
@@ -119,6 +113,7 @@ fn the_corpus_is_split_wherever_llvm_splits_it() {
         Ok((comparison.ours, comparison.theirs))
     });
     let (ours, theirs): (Vec<_>, Vec<_>) = counts.into_iter().unzip();
+    assert!(theirs.iter().sum::<usize>() > 0, "no module has anything to split");
     for (name, counts) in [("wavelift", ours), ("LLVM", theirs)] {
         let modules = counts.iter().filter(|&&count| count > 0).count();
         println!("{name}: {} splits in {modules} modules", counts.iter().sum::<usize>());
@@ -126,26 +121,23 @@ fn the_corpus_is_split_wherever_llvm_splits_it() {
 }
 
 #[test]
-fn llvms_own_test_of_this_pass_passes() {
-    if !llvm::is_installed() {
-        return;
-    }
-    check_each("typed", |file| match file.text.contains("-run-pass=si-opt-vgpr-liverange") {
-        true => llvm::run_pass(
-            &file.gpu,
-            &file.features,
-            "livevars",
-            &compare(&file.options(), &file.text)?.output,
-        ),
-        false => Ok(String::new()),
-    });
+#[ignore = "needs LLVM 22"]
+fn typed_files_are_split_wherever_llvm_splits_them() {
+    let splits = check_those(
+        "typed",
+        |file| file.is_for("si-opt-vgpr-liverange"),
+        |file| {
+            let comparison = compare(&file.options(), &file.text)?;
+            llvm::run_pass(&file.gpu, &file.features, "livevars", &comparison.output)
+                .map(|_| comparison.theirs)
+        },
+    );
+    assert!(splits.iter().sum::<usize>() > 0);
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
 fn a_function_that_says_it_has_no_phis_may_gain_some() {
-    if !llvm::is_installed() {
-        return;
-    }
     let body = crate::rules::Diamond { otherwise: "S_NOP 0, implicit %0", ..Default::default() }.body();
     let printed = llvm::run_pass("gfx908", "", "none", &kernel("", &body)).unwrap();
     assert!(printed.contains("noPhis:          true"));
