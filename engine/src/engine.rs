@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::cmp::Reverse;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bevy_ecs::prelude::*;
 use rayon::prelude::*;
@@ -85,13 +85,18 @@ impl<T> Optimised<T> {
 pub struct Engine {
     pipeline: Pipeline,
     options: ReadOptions,
-    idle_workers: Mutex<Vec<Worker>>,
+    idle_workers: Arc<Mutex<Vec<Worker>>>,
 }
 
 impl Engine {
     /// An engine for `pipeline`.
     pub fn new(pipeline: Pipeline, options: ReadOptions) -> Self {
-        Self { pipeline, options, idle_workers: Mutex::default() }
+        Self { pipeline, options, idle_workers: Arc::default() }
+    }
+
+    /// This engine with other options. The two share their idle worlds, so that one for each file costs little.
+    pub fn reading(&self, options: ReadOptions) -> Self {
+        Self { pipeline: self.pipeline.clone(), options, idle_workers: self.idle_workers.clone() }
     }
 
     /// Runs the pipeline and writes the new MIR.

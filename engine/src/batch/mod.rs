@@ -6,6 +6,7 @@
 
 mod files;
 pub mod interrupt;
+mod launch;
 mod plan;
 mod shard;
 
@@ -39,6 +40,14 @@ pub enum JobError {
         path: PathBuf,
         /// What the system said.
         cause: io::Error,
+    },
+    /// `NAME.json` beside the input is broken.
+    #[error("cannot take its launch-time LDS from {}: {cause}", path.display())]
+    Launch {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
     },
     /// The job was not started, for this reason.
     #[error("{0}")]

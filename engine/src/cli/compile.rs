@@ -74,6 +74,7 @@ impl Compile {
         };
         run.execute(|job| {
             let source = Source::new(&job.input, job.read()?);
+            let compiler = Compiler { read: self.target.read_options_for(job)?, ..compiler.clone() };
             if let Some(plugin) = &plugin {
                 let build = compiler.compile_with(plugin, &source, &job.key())?;
                 job.write(&[&build.code])?;

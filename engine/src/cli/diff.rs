@@ -49,5 +49,6 @@ fn read(path: &Path) -> Result<Vec<Record>, Failure> {
     let failure = |cause: String| Failure::run(format!("{}: {cause}", path.display()));
     let bytes = batch::read(path).map_err(|error| failure(format!("cannot read it: {error}")))?;
     let text = String::from_utf8(bytes).map_err(|error| failure(format!("it is not text: {error}")))?;
-    stats::read_records(&text).map_err(|error| failure(error.to_string()))
+    let records = stats::read_records(&text).map_err(|error| failure(error.to_string()))?;
+    if records.is_empty() { Err(failure("it holds no record".to_owned())) } else { Ok(records) }
 }

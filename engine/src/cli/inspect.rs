@@ -39,6 +39,7 @@ impl Pressure {
         let batch = Batch::of_inputs(&self.inputs, Accept::Mir)?;
         let engine = Engine::new(FunctionPressure::pipeline(), self.target.read_options());
         let measure = |job: &Job| {
+            let engine = engine.reading(self.target.read_options_for(job)?);
             let functions = engine.inspect(&job.read_module()?, |world| {
                 let pressure = FunctionPressure::of(&job.label(), world);
                 self.format(&if self.instructions { pressure.with_instructions(world) } else { pressure })
@@ -86,8 +87,8 @@ pub struct Dag {
 impl Dag {
     pub fn run(self) -> Outcome {
         let job = Job::of_file(&self.input);
-        let engine = Engine::new(Pipeline::dag(), self.target.read_options());
         let draw = |module: Module| {
+            let engine = Engine::new(Pipeline::dag(), self.target.read_options_for(&job)?);
             Ok(engine.inspect(&module, |world| {
                 let is_wanted =
                     self.function.as_ref().is_none_or(|name| *name == world.resource::<Function>().name);
@@ -167,9 +168,9 @@ impl Report {
         if batch.has_input(&self.output) {
             return Err(Failure::usage(format!("the page would overwrite the input {output}")));
         }
-        let reporter = Reporter::new(self.scheduler.pipeline(), self.target.read_options());
         let console = Console::new(&batch, false);
         let measure = |job: &Job| {
+            let reporter = Reporter::new(self.scheduler.pipeline(), self.target.read_options_for(job)?);
             let (kernels, messages) = reporter.kernels(&job.key(), &job.read_module()?)?;
             Ok((kernels, console.show(job, &messages)))
         };

@@ -48,20 +48,20 @@ impl Opt {
         let engine = Engine::new(self.pipeline(timings.as_ref())?, self.target.read_options());
         let run = Run::plan(&self.batch, Accept::Mir, "mir")?;
         // The scheduler measures as it goes. For other passes it is extra work.
-        let gauge = (run.wants_figures() && self.pass != [Pass::Schedule])
-            .then(|| Gauge::new(self.target.read_options()));
+        let needs_gauge = run.wants_figures() && self.pass != [Pass::Schedule];
         let outcome = run.execute(|job| {
             let module = job.read_module()?;
+            let read = self.target.read_options_for(job)?;
             lap(READ);
-            let mut optimised = engine.optimise_with(&module, |world| {
+            let mut optimised = engine.reading(read.clone()).optimise_with(&module, |world| {
                 let measurement = Measurement::take(world);
                 lap(WRITE);
                 measurement
             })?;
             job.write(&optimised.pieces(&module))?;
             lap(WRITE);
-            if let Some(gauge) = &gauge {
-                gauge.complete(&module, &mut optimised);
+            if needs_gauge {
+                Gauge::new(read).complete(&module, &mut optimised);
                 lap("measure");
             }
             let functions = optimised.functions;

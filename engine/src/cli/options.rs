@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use wavelift::Pipeline;
-use wavelift::batch::Shard;
+use wavelift::batch::{Job, JobError, Shard};
 use wavelift::components::target::Target;
 use wavelift::mir::ReadOptions;
 use wavelift::systems::schedule::{Effort, ScheduleOptions};
@@ -18,9 +18,9 @@ pub struct TargetOptions {
     /// Features such as +wavefrontsize64, for functions without "target-features"
     #[arg(long, value_name = "+A,-B", allow_hyphen_values = true)]
     mattr: Vec<String>,
-    /// LDS that is allocated at launch, so that no waves are chased that cannot run
-    #[arg(long, value_name = "BYTES", default_value_t = 0)]
-    dynamic_lds: u32,
+    /// LDS that is allocated at launch [default: "shared" in NAME.json beside an input, or else 0]
+    #[arg(long, value_name = "BYTES")]
+    dynamic_lds: Option<u32>,
 }
 
 impl TargetOptions {
@@ -28,8 +28,15 @@ impl TargetOptions {
         ReadOptions {
             gpu: self.mcpu.clone(),
             features: self.mattr.join(","),
-            dynamic_lds_bytes: self.dynamic_lds,
+            dynamic_lds_bytes: self.dynamic_lds.unwrap_or(0),
         }
+    }
+
+    /// The options for one input, which may have its own launch-time LDS.
+    pub fn read_options_for(&self, job: &Job) -> Result<ReadOptions, JobError> {
+        let beside = if self.dynamic_lds.is_none() { job.launch_lds()? } else { None };
+        let options = self.read_options();
+        Ok(ReadOptions { dynamic_lds_bytes: beside.unwrap_or(options.dynamic_lds_bytes), ..options })
     }
 }
 

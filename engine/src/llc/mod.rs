@@ -84,6 +84,7 @@ pub enum CompileError {
 }
 
 /// Compiles modules. It may be shared between threads.
+#[derive(Clone)]
 pub struct Compiler {
     /// The programs to run.
     pub tools: Toolchain,

@@ -1,9 +1,10 @@
 //! Comparing two runs, function by function.
 //!
-//! Functions pair up by file and name. Where both records have llc's allocation, that is compared;
-//! otherwise the engine's figures are, with the registers beyond the allocator's limit as spills.
+//! Functions pair up by file and name, and by GPU too where a run has one for several. Where both records
+//! have llc's allocation, that is compared; otherwise the engine's figures are, with the registers beyond
+//! the allocator's limit as spills.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use super::Record;
@@ -62,7 +63,7 @@ pub enum Verdict {
 /// One function that both runs have.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Change {
-    /// `file: function`.
+    /// `file: function`, and the GPU if a run has the function for several.
     pub name: String,
     /// How it fared.
     pub verdict: Verdict,
@@ -137,12 +138,32 @@ pub struct Diff {
     pub added: Vec<String>,
 }
 
-fn by_name<'a>(records: &'a [Record], run: &str) -> Result<BTreeMap<String, &'a Record>, String> {
+/// Functions, as their file and name.
+type Functions<'a> = BTreeSet<(&'a str, &'a str)>;
+
+fn built_for_several_gpus(records: &[Record]) -> Functions<'_> {
+    let mut first_gpus = BTreeMap::new();
+    let functions = records.iter().map(|record| ((&*record.file, &*record.function), &record.gpu));
+    let on_further_gpus =
+        functions.filter(|&(function, gpu)| *first_gpus.entry(function).or_insert(gpu) != gpu);
+    on_further_gpus.map(|(function, _)| function).collect()
+}
+
+fn by_name<'a>(
+    records: &'a [Record],
+    needs_gpu: &Functions,
+    run: &str,
+) -> Result<BTreeMap<String, &'a Record>, String> {
     let mut named = BTreeMap::new();
-    for record in records {
-        let name = format!("{}: {}", record.file, record.function);
+    for record @ Record { file, function, gpu, .. } in records {
+        let name = match needs_gpu.contains(&(file, function)) {
+            true => format!("{file}: {function} ({gpu})"),
+            false => format!("{file}: {function}"),
+        };
         if named.insert(name.clone(), record).is_some() {
-            return Err(format!("the {run} run has two records for {name}; was a shard joined in twice?"));
+            return Err(format!(
+                "the {run} run has two records for {name}; was a shard joined in twice, or a run left unfinished?"
+            ));
         }
     }
     Ok(named)
@@ -152,11 +173,12 @@ impl Diff {
     /// Compares two runs. Estimated times that differ by at most the fraction `tolerance` count as equal.
     ///
     /// # Errors
-    /// If a run has one function twice, or a pair has no figures of the same kind.
+    /// If a run has one function twice for one GPU, or a pair has no figures of the same kind.
     pub fn new(old: &[Record], new: &[Record], tolerance: f64) -> Result<Self, String> {
-        let mut new = by_name(new, "new")?;
+        let needs_gpu = &built_for_several_gpus(old) | &built_for_several_gpus(new);
+        let mut new = by_name(new, &needs_gpu, "new")?;
         let mut diff = Self::default();
-        for (name, old) in by_name(old, "old")? {
+        for (name, old) in by_name(old, &needs_gpu, "old")? {
             let Some(new) = new.remove(&name) else {
                 diff.missing.push(name);
                 continue;

@@ -7,6 +7,7 @@ mod batches;
 mod compile;
 mod fuzz;
 mod inspect;
+mod launch;
 mod opt;
 mod report;
 mod sandbox;

@@ -58,3 +58,38 @@ fn two_real_runs_compare() {
     sandbox.run("diff old.jsonl new.jsonl --fail-on-regression").succeeds().prints("blur: waves 4 -> ");
     sandbox.run("diff new.jsonl old.jsonl").succeeds().prints("hurt (1):");
 }
+
+#[test]
+fn an_empty_file_is_refused_on_either_side() {
+    let sandbox = Sandbox::new();
+    sandbox.write("run.jsonl", FORMAT_1);
+    sandbox.write("empty.jsonl", "\n");
+    for files in ["run.jsonl empty.jsonl", "empty.jsonl run.jsonl"] {
+        assert_eq!(
+            sandbox.run(&format!("diff {files}")).exits(1).says("empty.jsonl: it holds no record").stdout,
+            ""
+        );
+    }
+}
+
+#[test]
+fn a_build_for_several_gpus_pairs_up_by_gpu() {
+    let sandbox = Sandbox::new();
+    let line = |gpu: &str, occupancy| {
+        let mut record = read_records(FORMAT_1).unwrap().remove(0);
+        (record.gpu, record.after.as_mut().unwrap().occupancy) = (gpu.to_owned(), occupancy);
+        record.to_line()
+    };
+    sandbox.write("both.jsonl", line("gfx942", 8) + &line("gfx1100", 16));
+    sandbox.write("worse.jsonl", line("gfx1100", 12) + &line("gfx942", 8));
+    sandbox.write("one.jsonl", line("gfx942", 8));
+    sandbox.write("other.jsonl", line("gfx90a", 7));
+    let diff = |files| sandbox.run(&format!("diff {files} --fail-on-regression"));
+    diff("both.jsonl worse.jsonl")
+        .exits(1)
+        .prints("1 unchanged")
+        .prints("scheduled (gfx1100): waves 16 -> 12");
+    diff("both.jsonl one.jsonl").exits(1).prints("only in the old run (1):\n  a.mir: scheduled (gfx1100)");
+    diff("one.jsonl both.jsonl").succeeds().prints("1 unchanged");
+    diff("one.jsonl other.jsonl").exits(1).prints("a.mir: scheduled: waves 8 -> 7");
+}
