@@ -2,8 +2,6 @@
 
 use std::cell::RefCell;
 use std::ffi::OsStr;
-use std::fs::File;
-use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
@@ -122,7 +120,7 @@ impl Job<'_> {
         Outcome { edits: None, messages: vec![(level, text)] }
     }
 
-    /// One write appends the whole line, so the compilers of a parallel build can share a file.
+    /// The compilers of a parallel build can share a file.
     fn write_record(&self, world: &mut World, is_ours: bool) -> Result<(), String> {
         let result = FunctionResult {
             name: self.function.name.text().into_owned(),
@@ -133,8 +131,7 @@ impl Job<'_> {
         record.built_by = Some(if is_ours { PLUGIN } else { PLAIN_LLC }.to_owned());
         record.after.take_if(|_| !is_ours);
         let path = Path::new(OsStr::from_bytes(&self.request.statistics));
-        (File::options().create(true).append(true).open(path))
-            .and_then(|mut file| file.write_all(record.to_line().as_bytes()))
+        wavelift::stats::append(path, &[record])
             .map_err(|error| format!("wavelift: cannot write statistics to {}: {error}", path.display()))
     }
 }

@@ -9,6 +9,7 @@ pub mod interrupt;
 mod launch;
 mod plan;
 mod shard;
+mod stamp;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -18,10 +19,12 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
+pub(crate) use files::is_packed;
 pub use files::{is_standard_stream, read, write_whole};
-pub use plan::{Accept, Destination, PlanError};
-pub(crate) use plan::{begins_as_mir, uncompressed_name};
+pub(crate) use plan::begins_as_mir;
+pub use plan::{Accept, Destination, PlanError, uncompressed_name};
 pub use shard::Shard;
+pub use stamp::{Digest, Stamp};
 
 use crate::EngineError;
 use crate::llc::CompileError;
@@ -118,16 +121,6 @@ impl Job {
             .map_err(|cause| JobError::Write { path: self.output.clone(), cause })
     }
 
-    /// Whether the output is there, and no older than the input.
-    pub fn is_finished(&self) -> bool {
-        let modified = |path: &PathBuf| {
-            let file = path.metadata().ok().filter(|file| file.is_file() && !is_standard_stream(path));
-            file?.modified().ok()
-        };
-        let times = modified(&self.input).zip(modified(&self.output));
-        self.refusal.is_none() && times.is_some_and(|(input, output)| output >= input)
-    }
-
     fn attempt<T>(&self, work: impl FnOnce(&Self) -> Result<T, JobError>) -> Result<T, JobError> {
         if let Some(reason) = &self.refusal {
             return Err(JobError::Refused(reason.clone()));
@@ -141,6 +134,8 @@ impl Job {
 #[derive(Clone, Debug)]
 pub struct Batch {
     jobs: Vec<Job>,
+    /// Whether outputs may replace their inputs.
+    in_place: bool,
 }
 
 impl Batch {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf, is_separator};
 
 use walkdir::WalkDir;
 
-use super::{Batch, Job, is_standard_stream};
+use super::{Batch, Job, is_packed, is_standard_stream};
 
 /// Which files of a folder are inputs. A file that is named itself is always taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,8 +45,8 @@ pub(crate) fn begins_as_mir(content: impl Read) -> bool {
 }
 
 /// `path` without a final `.zst`.
-pub(crate) fn uncompressed_name(path: &Path) -> PathBuf {
-    if path.extension().is_some_and(|ending| ending == "zst") { path.with_extension("") } else { path.into() }
+pub fn uncompressed_name(path: &Path) -> PathBuf {
+    if is_packed(path) { path.with_extension("") } else { path.into() }
 }
 
 /// Where a batch's outputs go.
@@ -59,6 +59,16 @@ pub struct Destination {
     pub ending: &'static str,
     /// Whether an output may replace its own input.
     pub in_place: bool,
+}
+
+impl Destination {
+    fn mirror(&self, job: &Job) -> PathBuf {
+        let output = self.path.join(uncompressed_name(&job.name).with_extension(self.ending));
+        let packed = output.with_added_extension("zst");
+        let replaces_packed =
+            self.in_place && real_path(&packed).is_some_and(|packed| Some(packed) == real_path(&job.input));
+        if replaces_packed { packed } else { output }
+    }
 }
 
 /// Paths that make no batch.
@@ -91,13 +101,13 @@ impl Batch {
             return Err(PlanError::NeedsFolder(out.clone()));
         }
         let mirrors = !is_single || is_folder(out) || out.to_string_lossy().ends_with(is_separator);
-        let mut batch = Self::find(inputs, accept, out.canonicalize().ok().as_deref())?;
+        let mut batch = Self::find(inputs, accept, Some(out))?;
+        batch.in_place = destination.in_place;
         for job in &mut batch.jobs {
-            let mirrored = || out.join(uncompressed_name(&job.name).with_extension(destination.ending));
-            job.output = if mirrors { mirrored() } else { out.clone() };
+            job.output = if mirrors { destination.mirror(job) } else { out.clone() };
         }
         batch.refuse_shared_outputs();
-        batch.refuse_overwriting(destination.in_place);
+        batch.refuse_overwriting();
         Ok(batch)
     }
 
@@ -115,7 +125,7 @@ impl Batch {
             _ if input.is_dir() && !is_standard_stream(input) => walk(input, accept, skipped),
             _ => vec![Job::of_file(input)],
         };
-        Ok(Self { jobs: inputs.iter().flat_map(jobs_of).collect() })
+        Ok(Self { jobs: inputs.iter().flat_map(jobs_of).collect(), in_place: false })
     }
 
     fn refuse_shared_outputs(&mut self) {
@@ -132,7 +142,7 @@ impl Batch {
         }
     }
 
-    fn refuse_overwriting(&mut self, in_place: bool) {
+    fn refuse_overwriting(&mut self) {
         let inputs: BTreeMap<PathBuf, String> =
             self.jobs.iter().filter_map(|job| Some((real_path(&job.input)?, job.label()))).collect();
         for job in &mut self.jobs {
@@ -142,7 +152,7 @@ impl Batch {
                 Some(other) if real_path(&job.input) != Some(output) => {
                     format!("its output would overwrite the input {other}")
                 }
-                Some(_) if in_place => continue,
+                Some(_) if self.in_place => continue,
                 Some(_) => "its output would overwrite it; --in-place allows that".to_owned(),
             };
             job.refusal.get_or_insert(reason);
@@ -170,12 +180,16 @@ fn job(input: &Path, name: &Path) -> Job {
     Job { input: input.into(), name: name.into(), bytes, output: "-".into(), refusal: None }
 }
 
-/// The inputs under `folder`. The folder `skipped` holds outputs, which an earlier run may have left.
+/// The inputs under `folder`. The folder `skipped` holds the outputs of an earlier run, or of another shard
+/// that makes it during the walk.
 fn walk(folder: &Path, accept: Accept, skipped: Option<&Path>) -> Vec<Job> {
     let is_skipped = |entry: &walkdir::DirEntry| {
         entry.depth() > 0
             && entry.file_type().is_dir()
-            && entry.path().canonicalize().is_ok_and(|path| Some(&*path) == skipped)
+            && entry
+                .path()
+                .canonicalize()
+                .is_ok_and(|path| Some(path) == skipped.and_then(|it| it.canonicalize().ok()))
     };
     let job_at = |path: &Path| job(path, path.strip_prefix(folder).unwrap_or(path));
     let refused = |path: &Path, reason| Job { refusal: Some(reason), ..job_at(path) };

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::str::FromStr;
 
-use super::Batch;
+use super::{Batch, Job};
 
 /// Part `K` of `N`, counted from 1, written `K/N`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,12 +29,14 @@ impl Batch {
     /// Keeps one shard's jobs.
     ///
     /// Files are dealt out largest first, each to the shard with the fewest bytes so far. That depends
-    /// on their names and sizes alone, so machines that see the same files agree.
+    /// on their names and sizes alone, so machines that see the same files agree. In place, other shards
+    /// change the sizes, so only the names count.
     pub fn keep_shard(&mut self, shard: Shard) {
+        let weight = |job: &Job| if self.in_place { 1 } else { job.bytes };
         let mut order: Vec<usize> = (0..self.jobs.len()).collect();
         order.sort_by_key(|&index| {
             let job = &self.jobs[index];
-            (Reverse(job.bytes), &job.name, &job.input)
+            (Reverse(weight(job)), &job.name, &job.input)
         });
         let mut loads: BinaryHeap<_> =
             (1..=shard.count.min(order.len())).map(|number| Reverse((0, number))).collect();
@@ -42,7 +44,7 @@ impl Batch {
         for index in order {
             let Some(Reverse((bytes, number))) = loads.pop() else { break };
             is_kept[index] = number == shard.number;
-            loads.push(Reverse((bytes + self.jobs[index].bytes.max(1), number)));
+            loads.push(Reverse((bytes + weight(&self.jobs[index]).max(1), number)));
         }
         let mut is_kept = is_kept.into_iter();
         self.retain(|_| is_kept.next() == Some(true));

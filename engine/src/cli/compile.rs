@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use wavelift::batch::{Accept, is_standard_stream};
-use wavelift::llc::{Compiler, Emit, Plugin, Source, Toolchain};
+use wavelift::batch::{Accept, Digest, is_standard_stream, uncompressed_name};
+use wavelift::llc::{CompileError, Compiler, Emit, Plugin, Source, Toolchain};
 
+use super::named_targets::{are_asked_for, contradictions};
 use super::options::{BatchOptions, SchedulerOptions, TargetOptions};
-use super::run::{Done, Run};
+use super::run::{Done, Input, Run, write};
 use super::{Failure, Outcome};
 
 #[derive(Args)]
@@ -45,8 +46,9 @@ pub struct Compile {
 }
 
 impl Compile {
-    pub fn run(self) -> Outcome {
-        let emit = self.emit.or_else(|| Emit::of_file(&self.batch.output)).unwrap_or_default();
+    pub fn run(self, mut fingerprint: Digest) -> Outcome {
+        let emit =
+            self.emit.or_else(|| Emit::of_file(&uncompressed_name(&self.batch.output))).unwrap_or_default();
         if emit != Emit::Asm && is_standard_stream(&self.batch.output) && std::io::stdout().is_terminal() {
             return Err(Failure::usage("the output is binary, and standard output is a terminal"));
         }
@@ -55,11 +57,16 @@ impl Compile {
                 .map_err(|error| Failure::run(format!("cannot find the plugin {}: {error}", file.display())))
         };
         let plugin = self.plugin.as_ref().map(find_plugin).transpose()?;
-        let run = Run::plan(&self.batch, Accept::MirAndIr, emit.ending())?;
+        let run = Run::plan(&self.batch, &self.target, Accept::MirAndIr, emit.ending())?;
         let mut tools =
             Toolchain::find(self.llc.as_deref(), Duration::from_secs(self.timeout)).map_err(Failure::run)?;
         if emit == Emit::Hsaco {
             tools = tools.with_linker(self.lld.as_deref()).map_err(Failure::run)?;
+        }
+        fingerprint = fingerprint.and(emit.ending()).and(tools.versions());
+        if let Some(file) = &self.plugin {
+            let failure = |error| Failure::run(format!("cannot read the plugin {}: {error}", file.display()));
+            fingerprint = fingerprint.and(std::fs::read(file).map_err(failure)?);
         }
         let compiler = Compiler {
             tools,
@@ -72,17 +79,24 @@ impl Compile {
             tries_plain_llc: self.search,
             reads_allocations: self.batch.stats.is_some() || self.batch.verbose,
         };
-        run.execute(|job| {
-            let source = Source::new(&job.input, job.read()?);
-            let compiler = Compiler { read: self.target.read_options_for(job)?, ..compiler.clone() };
+        run.execute(fingerprint, |Input { job, bytes, read, console }| {
+            let source = Source::new(&job.input, bytes);
+            if let Source::Bitcode(bitcode) = &source
+                && are_asked_for(&read)
+                && !self.batch.quiet
+            {
+                let text = compiler.tools.disassemble(bitcode).map_err(CompileError::from)?;
+                console.warn(job, contradictions(&text, &read));
+            }
+            let compiler = Compiler { read, ..compiler.clone() };
             if let Some(plugin) = &plugin {
                 let build = compiler.compile_with(plugin, &source, &job.key())?;
-                job.write(&[&build.code])?;
-                return Ok(Done { records: build.records, messages: build.messages });
+                let output = write(job, &[&build.code])?;
+                return Ok(Done { output, records: build.records, messages: build.messages });
             }
             let compiled = compiler.compile(&source)?;
-            job.write(&[&compiled.code])?;
-            Ok(Done { records: compiled.records(&job.key()), messages: compiled.messages })
+            let output = write(job, &[&compiled.code])?;
+            Ok(Done { output, records: compiled.records(&job.key()), messages: compiled.messages })
         })
     }
 }

@@ -20,6 +20,10 @@ pub fn tell(text: impl Display) {
     }
 }
 
+pub fn warn(job: &Job, warning: &str) {
+    tell(format!("warning: {}: {warning}", job.label()));
+}
+
 /// Writes a result to standard output. If the reader has gone, as `head` does, the process ends quietly.
 pub fn print(text: &str) -> Result<(), Failure> {
     let mut stdout = io::stdout().lock();
@@ -53,6 +57,13 @@ impl Console {
             self.bar.suspend(|| tell(message.render(&job.label())));
         }
         !messages.iter().any(Message::is_error)
+    }
+
+    /// Shows warnings about a job.
+    pub fn warn(&self, job: &Job, warnings: impl IntoIterator<Item = String>) {
+        if !self.is_quiet {
+            warnings.into_iter().for_each(|warning| self.bar.suspend(|| warn(job, &warning)));
+        }
     }
 
     /// Counts a job as done, and shows its error if it has one.

@@ -11,7 +11,8 @@ use wavelift::stats::FunctionPressure;
 use wavelift::systems::check::Side;
 use wavelift::{Engine, Pipeline, compare_modules};
 
-use super::console::{Console, print, tell};
+use super::console::{Console, print, tell, warn};
+use super::named_targets::contradictions;
 use super::options::{SchedulerOptions, TargetOptions};
 use super::summary::counted;
 use super::{Failure, Outcome};
@@ -40,7 +41,7 @@ impl Pressure {
         let engine = Engine::new(FunctionPressure::pipeline(), self.target.read_options());
         let measure = |job: &Job| {
             let engine = engine.reading(self.target.read_options_for(job)?);
-            let functions = engine.inspect(&job.read_module()?, |world| {
+            let functions = engine.inspect(&read_and_warn(job, &self.target)?, |world| {
                 let pressure = FunctionPressure::of(&job.label(), world);
                 self.format(&if self.instructions { pressure.with_instructions(world) } else { pressure })
             })?;
@@ -98,7 +99,9 @@ impl Dag {
                 is_wanted.then(|| has_block.then(|| report::graphviz(world, self.block)))
             })?)
         };
-        let Some(functions) = or_tell(&job, job.read_module().and_then(draw)) else { return Ok(false) };
+        let Some(functions) = or_tell(&job, read_and_warn(&job, &self.target).and_then(draw)) else {
+            return Ok(false);
+        };
         let names = functions.iter().map(|function| function.name.as_str()).collect::<Vec<_>>().join(", ");
         let file = job.label();
         match &functions.iter().filter_map(|function| function.value.as_ref()).collect::<Vec<_>>()[..] {
@@ -131,7 +134,9 @@ impl Check {
     pub fn run(self) -> Outcome {
         let jobs = [&self.before, &self.after].map(|path| Job::of_file(path));
         let job_of = |side| &jobs[usize::from(side == Side::After)];
-        let [Some(before), Some(after)] = jobs.each_ref().map(|job| or_tell(job, job.read_module())) else {
+        let [Some(before), Some(after)] =
+            jobs.each_ref().map(|job| or_tell(job, read_and_warn(job, &self.target)))
+        else {
             return Ok(false);
         };
         match compare_modules(&before, &after, &self.target.read_options()) {
@@ -171,7 +176,9 @@ impl Report {
         let console = Console::new(&batch, false);
         let measure = |job: &Job| {
             let reporter = Reporter::new(self.scheduler.pipeline(), self.target.read_options_for(job)?);
-            let (kernels, messages) = reporter.kernels(&job.key(), &job.read_module()?)?;
+            let module = job.read_module()?;
+            console.warn(job, contradictions(module.source().as_bytes(), &self.target.read_options()));
+            let (kernels, messages) = reporter.kernels(&job.key(), &module)?;
             Ok((kernels, console.show(job, &messages)))
         };
         let results = batch.run_then(measure, |job, result| {
@@ -190,6 +197,15 @@ impl Report {
             .map_err(|error| Failure::run(format!("cannot write {output}: {error}")))?;
         Ok(is_clean)
     }
+}
+
+/// The input as MIR, with a warning if it contradicts the options.
+fn read_and_warn(job: &Job, target: &TargetOptions) -> Result<Module, JobError> {
+    let module = job.read_module()?;
+    contradictions(module.source().as_bytes(), &target.read_options())
+        .iter()
+        .for_each(|warning| warn(job, warning));
+    Ok(module)
 }
 
 fn or_tell<T>(job: &Job, result: Result<T, JobError>) -> Option<T> {

@@ -3,7 +3,9 @@
 mod compile;
 mod console;
 mod diff;
+mod fingerprint;
 mod inspect;
+mod named_targets;
 mod opt;
 mod options;
 mod passes;
@@ -13,7 +15,7 @@ mod summary;
 use std::fmt::Display;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use wavelift::batch::{PlanError, interrupt};
 
 /// Lowers the register pressure of AMD GPU kernels, on the machine IR (MIR) of LLVM 22
@@ -87,7 +89,7 @@ impl From<PlanError> for Failure {
 }
 
 pub fn main() -> ExitCode {
-    let status = match run(Arguments::parse()) {
+    let status = match run(&Arguments::command().get_matches()) {
         Ok(is_success) => u8::from(!is_success),
         Err(failure) => {
             console::tell(format!("error: {}", failure.message));
@@ -101,11 +103,13 @@ pub fn main() -> ExitCode {
     ExitCode::from(status)
 }
 
-/// Has Ctrl-C and `kill` wait until no child and no temporary file is left.
+/// Has Ctrl-C, `kill` and a closed terminal wait until no child and no temporary file is left.
 #[cfg(unix)]
 fn clean_up_on_signals() -> std::io::Result<()> {
-    use signal_hook::consts::{SIGINT, SIGTERM};
-    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+    // `nohup` has us ignore the last.
+    let watched = [SIGINT, SIGQUIT, SIGTERM].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP));
+    let mut signals = signal_hook::iterator::Signals::new(watched)?;
     let watch = move || {
         for signal in signals.forever() {
             interrupt::wind_down();
@@ -115,14 +119,26 @@ fn clean_up_on_signals() -> std::io::Result<()> {
     std::thread::Builder::new().spawn(watch).map(drop)
 }
 
-fn run(arguments: Arguments) -> Outcome {
+#[cfg(unix)]
+#[expect(unsafe_code, reason = "signal-hook cannot tell how a signal is handled")]
+fn is_ignored(signal: libc::c_int) -> bool {
+    // SAFETY: Zero is a valid value for each field, and without a new action `sigaction` only fills in the old.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &raw mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+fn run(matches: &ArgMatches) -> Outcome {
+    let arguments = Arguments::from_arg_matches(matches).unwrap_or_else(|error| error.exit());
     #[cfg(unix)]
     clean_up_on_signals().map_err(|error| Failure::run(format!("cannot watch for signals: {error}")))?;
     let threads = rayon::ThreadPoolBuilder::new().num_threads(arguments.jobs.unwrap_or(0).into());
     threads.build_global().map_err(|error| Failure::run(format!("cannot start threads: {error}")))?;
     match arguments.command {
-        Command::Opt(command) => command.run(),
-        Command::Compile(command) => command.run(),
+        Command::Opt(command) => command.run(fingerprint::of_command(matches)),
+        Command::Compile(command) => command.run(fingerprint::of_command(matches)),
         Command::Pressure(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Dag(command) => command.run(),

@@ -1,7 +1,7 @@
 //! `wavelift opt`
 
 use clap::Args;
-use wavelift::batch::Accept;
+use wavelift::batch::{Accept, Digest};
 use wavelift::components::Function;
 use wavelift::stats::{Gauge, Measurement, Record, Timings};
 use wavelift::{Engine, Message, Pipeline, mir};
@@ -9,7 +9,7 @@ use wavelift::{Engine, Message, Pipeline, mir};
 use super::console::tell;
 use super::options::{BatchOptions, SchedulerOptions, TargetOptions};
 use super::passes::Pass;
-use super::run::{Done, Run};
+use super::run::{Done, Input, Run, write};
 use super::{Failure, Outcome};
 
 /// The names under which reading and writing are timed.
@@ -42,23 +42,22 @@ pub struct Opt {
 }
 
 impl Opt {
-    pub fn run(self) -> Outcome {
+    pub fn run(self, fingerprint: Digest) -> Outcome {
         let timings = self.time_passes.then(Timings::default);
         let lap = |name| timings.iter().for_each(|timings| timings.lap(name));
         let engine = Engine::new(self.pipeline(timings.as_ref())?, self.target.read_options());
-        let run = Run::plan(&self.batch, Accept::Mir, "mir")?;
+        let run = Run::plan(&self.batch, &self.target, Accept::Mir, "mir")?;
         // The scheduler measures as it goes. For other passes it is extra work.
         let needs_gauge = run.wants_figures() && self.pass != [Pass::Schedule];
-        let outcome = run.execute(|job| {
-            let module = job.read_module()?;
-            let read = self.target.read_options_for(job)?;
+        let outcome = run.execute(fingerprint, |Input { job, bytes, read, .. }| {
+            let module = mir::Module::from_bytes(bytes)?;
             lap(READ);
             let mut optimised = engine.reading(read.clone()).optimise_with(&module, |world| {
                 let measurement = Measurement::take(world);
                 lap(WRITE);
                 measurement
             })?;
-            job.write(&optimised.pieces(&module))?;
+            let output = write(job, &optimised.pieces(&module))?;
             lap(WRITE);
             if needs_gauge {
                 Gauge::new(read).complete(&module, &mut optimised);
@@ -66,7 +65,7 @@ impl Opt {
             }
             let functions = optimised.functions;
             let records = functions.iter().map(|function| Record::new(&job.key(), function)).collect();
-            Ok(Done { records, messages: Message::of_functions(&functions, Some(&module)) })
+            Ok(Done { output, records, messages: Message::of_functions(&functions, Some(&module)) })
         });
         timings.into_iter().for_each(tell);
         outcome

@@ -108,13 +108,13 @@ pub struct BatchOptions {
     /// A folder that mirrors the inputs; for one input file, a file or - for standard output
     #[arg(short, long, value_name = "OUT")]
     pub output: PathBuf,
-    /// Write a line of JSON for each function, for `wavelift diff`
+    /// Keep a line of JSON for each function in this file, for `wavelift diff`; runs may share it
     #[arg(long, value_name = "FILE", help_heading = "Batches")]
     pub stats: Option<PathBuf>,
     /// Do only part K of N, counted from 1
     #[arg(long, value_name = "K/N", help_heading = "Batches")]
     pub shard: Option<Shard>,
-    /// Skip the inputs that an earlier run has finished
+    /// Skip the inputs that an earlier run has finished with the same content, options and versions
     #[arg(long, help_heading = "Batches")]
     pub resume: bool,
     /// Let an output replace its own input

@@ -4,28 +4,58 @@ use std::path::{Path, absolute};
 use std::time::Instant;
 
 use wavelift::Message;
-use wavelift::batch::{Accept, Batch, Destination, Job, JobError};
-use wavelift::stats::{Log, Record};
+use wavelift::batch::{Accept, Batch, Destination, Digest, Job, JobError, Stamp};
+use wavelift::mir::ReadOptions;
+use wavelift::stats::{Log, Receipt, Record};
 
 use super::console::{Console, tell};
-use super::options::BatchOptions;
+use super::named_targets::{contradictions, gpus};
+use super::options::{BatchOptions, TargetOptions};
 use super::summary::{self, SMALL_RUN, counted};
 use super::{Failure, Outcome};
 
+/// An input that is to be done. It is read only once, so that its fingerprint is of what was built.
+pub struct Input<'a> {
+    pub job: &'a Job,
+    pub bytes: Vec<u8>,
+    pub read: ReadOptions,
+    pub console: &'a Console,
+}
+
 /// What became of an input whose output is written.
 pub struct Done {
+    /// From [`write`].
+    pub output: Digest,
     pub records: Vec<Record>,
     pub messages: Vec<Message>,
+}
+
+/// Writes a job's output.
+pub fn write(job: &Job, pieces: &[impl AsRef<[u8]>]) -> Result<Digest, JobError> {
+    job.write(pieces).map(|()| Digest::of(pieces))
+}
+
+/// How a job ended that did not fail.
+enum Finished {
+    Earlier,
+    Now { records: Vec<Record>, is_clean: bool },
 }
 
 /// A batch that is ready to start.
 pub struct Run<'a> {
     options: &'a BatchOptions,
+    target: &'a TargetOptions,
     batch: Batch,
+    log: Option<Log>,
 }
 
 impl<'a> Run<'a> {
-    pub fn plan(options: &'a BatchOptions, accept: Accept, ending: &'static str) -> Result<Self, Failure> {
+    pub fn plan(
+        options: &'a BatchOptions,
+        target: &'a TargetOptions,
+        accept: Accept,
+        ending: &'static str,
+    ) -> Result<Self, Failure> {
         let destination = Destination { path: options.output.clone(), ending, in_place: options.in_place };
         let mut batch = Batch::plan(&options.inputs, accept, &destination)?;
         if let Some(stats) = &options.stats {
@@ -38,7 +68,7 @@ impl<'a> Run<'a> {
             }
         }
         options.shard.into_iter().for_each(|shard| batch.keep_shard(shard));
-        Ok(Self { options, batch })
+        Ok(Self { options, target, batch, log: None })
     }
 
     /// Whether anybody will see each function's figures.
@@ -47,47 +77,89 @@ impl<'a> Run<'a> {
         is_small || self.options.verbose || self.options.stats.is_some()
     }
 
-    pub fn execute(mut self, work: impl Fn(&Job) -> Result<Done, JobError> + Sync) -> Outcome {
+    /// Calls `work` for each input. `fingerprint` covers all that decides an output, but for its input.
+    pub fn execute(
+        mut self,
+        fingerprint: Digest,
+        work: impl Fn(Input) -> Result<Done, JobError> + Sync,
+    ) -> Outcome {
         let start = Instant::now();
-        let planned = self.batch.jobs().len();
-        let log = self.skip_finished_and_open_log()?;
-        let skipped = planned - self.batch.jobs().len();
-
+        if let Some(path) = &self.options.stats {
+            self.log = Some(Log::open(path).map_err(|error| stats_failure(path, &error))?);
+        }
         let console = Console::new(&self.batch, self.options.quiet);
-        let work_and_log = |job: &Job| {
-            let Done { records, messages } = work(job)?;
-            let is_clean = console.show(job, &messages);
-            if let Some((log, path)) = log.as_ref().zip(self.options.stats.as_ref()) {
-                log.add(&records).map_err(|cause| JobError::Write { path: path.clone(), cause })?;
-            }
-            Ok((records, is_clean))
-        };
-        let results = self.batch.run_then(work_and_log, |job, result| console.finish(job, result));
+        let results = self.batch.run_then(
+            |job| self.run_job(job, fingerprint, &console, &work),
+            |job, result| console.finish(job, result),
+        );
         drop(console);
 
-        let failed = results.iter().filter(|result| result.is_none()).count();
-        let is_clean = results.iter().all(|result| matches!(result, Some((_, true))));
-        let records: Vec<Record> = results.into_iter().flatten().flat_map(|(records, _)| records).collect();
+        let (mut records, mut failed, mut skipped, mut are_all_clean) = (Vec::new(), 0, 0, true);
+        for result in results {
+            match result {
+                None => failed += 1,
+                Some(Finished::Earlier) => skipped += 1,
+                Some(Finished::Now { records: more, is_clean }) => {
+                    records.extend(more);
+                    are_all_clean &= is_clean;
+                }
+            }
+        }
         if !self.options.quiet {
             self.summarise(&records, failed, skipped, start);
         }
-        if let Some((log, path)) = log.zip(self.options.stats.as_ref()) {
-            log.finish().map_err(|error| stats_failure(path, &error))?;
+        if let Some((log, path)) = self.log.zip(self.options.stats.as_ref()) {
+            let others = log.finish().map_err(|error| stats_failure(path, &error))?;
+            if others > 0 && self.options.shard.is_none() && !self.options.quiet {
+                tell(format!(
+                    "note: {} also holds {} from other runs",
+                    path.display(),
+                    counted(others, "record")
+                ));
+            }
         }
-        Ok(is_clean)
+        Ok(are_all_clean && failed == 0)
     }
 
-    fn skip_finished_and_open_log(&mut self) -> Result<Option<Log>, Failure> {
-        let Some(path) = &self.options.stats else {
-            self.batch.retain(|job| !(self.options.resume && job.is_finished()));
-            return Ok(None);
-        };
-        let log = if self.options.resume { Log::resume(path, &mut self.batch) } else { Log::create(path) };
-        log.map(Some).map_err(|error| stats_failure(path, &error))
+    /// The output comes first, then the records, and last the stamp that vouches for both.
+    fn run_job(
+        &self,
+        job: &Job,
+        fingerprint: Digest,
+        console: &Console,
+        work: impl Fn(Input) -> Result<Done, JobError>,
+    ) -> Result<Finished, JobError> {
+        let (bytes, read) = (job.read()?, self.target.read_options_for(job)?);
+        console.warn(job, contradictions(&bytes, &read));
+        let fingerprint = fingerprint.and(read.dynamic_lds_bytes.to_le_bytes()).and(&bytes);
+        let has_records = |receipt| self.log.as_ref().is_none_or(|log| log.take_over(&job.key(), &receipt));
+        if self.options.resume && Stamp::find(&job.output, fingerprint).is_some_and(has_records) {
+            return Ok(Finished::Earlier);
+        }
+
+        // This stands if the work fails or panics.
+        self.log.iter().for_each(|log| log.withdraw(&job.key(), gpus(&bytes, &read)));
+        let Done { output, records, messages } = work(Input { job, bytes, read, console })?;
+        let is_clean = console.show(job, &messages);
+        if let Some((log, path)) = self.log.as_ref().zip(self.options.stats.as_ref()) {
+            log.add(&job.key(), &records).map_err(|cause| JobError::Write { path: path.clone(), cause })?;
+        }
+        // An input with a rejected function is done again, so that the next run fails too.
+        if is_clean && !self.options.in_place {
+            self.stamp(job, &Stamp { fingerprint, content: output, details: Receipt::of(&records) });
+        }
+        Ok(Finished::Now { records, is_clean })
+    }
+
+    /// A missing stamp only costs a later run time, so it fails nothing. A lone output gets no hidden file unasked.
+    fn stamp(&self, job: &Job, stamp: &Stamp<Receipt>) {
+        if stamp.attach(&job.output).is_err() && (self.options.resume || job.output != self.options.output) {
+            let _ = stamp.put_beside(&job.output);
+        }
     }
 
     fn summarise(&self, records: &[Record], failed: usize, skipped: usize, start: Instant) {
-        let files = self.batch.jobs().len();
+        let files = self.batch.jobs().len() - skipped;
         let is_listed = self.options.verbose || (files <= SMALL_RUN && records.len() <= SMALL_RUN);
         for record in records.iter().filter(|_| is_listed) {
             let file = if files > 1 { format!("{}: ", record.file) } else { String::new() };

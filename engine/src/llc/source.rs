@@ -57,11 +57,7 @@ pub(super) struct Machine {
 impl Machine {
     pub fn of(source: &Source, defaults: &ReadOptions, tools: &Toolchain) -> Result<Self, CompileError> {
         match source {
-            // Stopped at once, llc prints the IR as text.
-            Source::Bitcode(bytes) => Self::of_text(
-                &tools.llc(["-stop-after=pre-isel-intrinsic-lowering"], bytes)?.output,
-                defaults,
-            ),
+            Source::Bitcode(bytes) => Self::of_text(&tools.disassemble(bytes)?, defaults),
             _ => Self::of_text(source.bytes(), defaults),
         }
     }

@@ -71,6 +71,7 @@ pub struct Toolchain {
     llc: PathBuf,
     linker: PathBuf,
     limit: Duration,
+    versions: String,
 }
 
 impl Toolchain {
@@ -86,7 +87,9 @@ impl Toolchain {
                 format!("is LLVM {version}")
             }
             Some(_) if !banner.contains("amdgcn") => "has no AMDGPU back end".to_owned(),
-            Some(_) => return Ok(Self { llc, linker: "ld.lld-22".into(), limit }),
+            Some(_) => {
+                return Ok(Self { llc, linker: "ld.lld-22".into(), limit, versions: version_lines(&banner) });
+            }
         };
         Err(ToolError::Unsuitable { tool: llc.display().to_string(), found })
     }
@@ -99,7 +102,18 @@ impl Toolchain {
             beside.into_iter().chain(names.map(PathBuf::from)).collect()
         };
         let names = linker.map_or_else(usual, |given| vec![given.to_owned()]);
-        Ok(Self { linker: first_that_runs(names, "--lld", self.limit)?.0, ..self })
+        let (linker, banner) = first_that_runs(names, "--lld", self.limit)?;
+        Ok(Self { linker, versions: self.versions + &version_lines(&banner), ..self })
+    }
+
+    /// What llc, and the linker if there is one, say of their versions.
+    pub fn versions(&self) -> &str {
+        &self.versions
+    }
+
+    /// The IR of `bitcode` as text, which llc prints if it is stopped at once.
+    pub fn disassemble(&self, bitcode: &[u8]) -> Result<Vec<u8>, ToolError> {
+        Ok(self.llc(["-stop-after=pre-isel-intrinsic-lowering"], bitcode)?.output)
     }
 
     /// Runs llc on `input`.
@@ -125,6 +139,11 @@ impl Toolchain {
         process::run(command, &[], self.limit)?;
         std::fs::read(output).map_err(failed)
     }
+}
+
+/// An answer to `--version`, without the line that differs between the machines of a cluster.
+fn version_lines(banner: &str) -> String {
+    banner.split_inclusive('\n').filter(|line| !line.contains("Host CPU")).collect()
 }
 
 /// The first of `names` that exists, and its answer to `--version`.

@@ -1,6 +1,7 @@
 //! Figures about functions and runs: the records of `--stats`, their comparison, and the time of each step.
 
 mod diff;
+mod file;
 mod log;
 mod measure;
 mod pressure;
@@ -8,7 +9,8 @@ mod record;
 mod timings;
 
 pub use diff::{Change, Diff, Verdict};
-pub use log::Log;
+pub use file::append;
+pub use log::{Log, Receipt};
 pub use measure::{Gauge, Measurement};
 pub use pressure::{Counts, FunctionPressure, InstructionRow};
 pub use record::{Allocation, FORMAT, Pressure, Record, StatsError, read_records};

@@ -144,9 +144,14 @@ pub struct StatsError {
 
 /// The records of a statistics file, or of several that were joined.
 pub fn read_records(text: &str) -> Result<Vec<Record>, StatsError> {
-    let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}')).zip(1..);
-    let filled = lines.filter(|(text, _)| !text.trim().is_empty());
-    filled.map(|(text, line)| read_record(text).map_err(|cause| StatsError { line, cause })).collect()
+    read_lines(text).map(|read| read.map(|(_, record)| record)).collect()
+}
+
+/// Each record with its text.
+pub(super) fn read_lines(text: &str) -> impl Iterator<Item = Result<(&str, Record), StatsError>> {
+    let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim_end()).zip(1..);
+    let filled = lines.filter(|(text, _)| !text.is_empty());
+    filled.map(|(text, line)| Ok((text, read_record(text).map_err(|cause| StatsError { line, cause })?)))
 }
 
 fn read_record(text: &str) -> Result<Record, String> {

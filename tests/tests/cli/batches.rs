@@ -1,11 +1,13 @@
-//! Shards, resuming, and what one job can do to the others.
+//! Shards, the files that are written, and what one job can do to the others.
+
+use std::os::unix::fs::PermissionsExt;
 
 use wavelift::batch::{Accept, Batch};
 use wavelift::components::Function;
 use wavelift::mir::ReadOptions;
 use wavelift::{Engine, Pipeline};
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{BLUR, Sandbox};
 
 #[test]
 fn shards_take_each_file_once_wherever_the_folder_lies() {
@@ -37,24 +39,52 @@ fn shards_under_gnu_parallel_add_up_to_one_run() {
 }
 
 #[test]
-fn resuming_redoes_only_what_is_missing_or_stale() {
+fn shards_in_place_take_each_file_once_though_sizes_change() {
     let sandbox = Sandbox::new();
-    sandbox.run("opt mir -o out --stats run.jsonl").succeeds();
-    let whole = sandbox.read("run.jsonl");
-    sandbox.write("out/escape.gfx1100.mir", "finished");
-    sandbox.shell("rm out/blur* && touch -t 200001010000 out/matmul*").succeeds();
-    sandbox
-        .run("opt mir -o out --stats run.jsonl --resume")
-        .succeeds()
-        .says("2 files written, 2 finished earlier");
-    assert_eq!(sandbox.read("out/escape.gfx1100.mir"), "finished");
-    assert_eq!(sandbox.read("run.jsonl"), whole);
+    let kernel = "name: f\nbody: |\n  bb.0:\n    S_ENDPGM 0\n";
+    (0..6).for_each(|number| sandbox.write(&format!("in/{number}.mir"), kernel));
+    for shard in ["2/2", "1/2"] {
+        sandbox.run(&format!("opt in -o in --in-place --mcpu gfx942 --shard {shard}")).succeeds();
+    }
+    assert!(sandbox.contents("in").iter().all(|(_, text)| text != kernel.as_bytes()));
+}
 
-    // Killed between the two records of one module.
-    sandbox.write("run.jsonl", &whole[..whole.rfind("hash.gfx1201").unwrap()]);
-    sandbox.run("opt mir -o out --stats run.jsonl --resume").succeeds().says("2 files written");
-    assert_eq!(sandbox.read("run.jsonl"), whole);
-    sandbox.run("opt mir -o out --resume").succeeds().says("0 files written, 4 finished earlier");
+#[test]
+fn an_output_named_zst_is_packed_also_in_place() {
+    let sandbox = Sandbox::new();
+    let expected = sandbox.run(&format!("opt {BLUR} -o -")).succeeds().stdout;
+    let unpacked = |name| zstd::decode_all(&*std::fs::read(sandbox.path(name)).unwrap()).unwrap();
+    for (arguments, output) in [
+        ("in/k.mir.zst -o out.mir.zst", "out.mir.zst"),
+        ("in/k.mir.zst -o in/k.mir.zst --in-place", "in/k.mir.zst"),
+        ("in -o in --in-place", "in/k.mir.zst"),
+    ] {
+        sandbox.write("in/k.mir.zst", zstd::encode_all(sandbox.read(BLUR).as_bytes(), 1).unwrap());
+        sandbox.run(&format!("opt {arguments}")).succeeds();
+        assert!(unpacked(output) == expected.as_bytes(), "{arguments}");
+        assert_eq!(sandbox.names("in"), ["k.mir.zst"]);
+    }
+    sandbox.run(&format!("opt {BLUR} -o out.mir.zst --resume")).succeeds().says("1 finished earlier");
+    sandbox.run("report in -o page.html.zst").succeeds();
+    assert!(unpacked("page.html.zst").starts_with(b"<!"));
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn the_ending_before_zst_gives_the_form() {
+    let sandbox = Sandbox::new();
+    sandbox.run("compile ir/escape.gfx1100.ll -o k.o.zst").succeeds();
+    assert!(wavelift::batch::read(&sandbox.path("k.o.zst")).unwrap().starts_with(b"\x7fELF"));
+}
+
+#[test]
+fn a_file_that_is_replaced_keeps_its_mode() {
+    let sandbox = Sandbox::new();
+    for mode in [0o600, 0o444, 0o775] {
+        std::fs::set_permissions(sandbox.path(BLUR), PermissionsExt::from_mode(mode)).unwrap();
+        sandbox.run(&format!("opt {BLUR} -o {BLUR} --in-place --pass none")).succeeds();
+        assert_eq!(sandbox.path(BLUR).metadata().unwrap().permissions().mode() & 0o777, mode);
+    }
 }
 
 #[test]

@@ -52,12 +52,26 @@ fn a_hung_llc_is_timed_out() {
 }
 
 #[test]
+fn under_nohup_a_hangup_stops_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.script(
+        "hanging-up",
+        &format!("{BANNER}\nkill -HUP $PPID; sleep 1; echo 'error: went on' >&2; exit 1"),
+    );
+    let mut command =
+        sandbox.command_under(&["nohup"], "compile ir/blur.gfx942.ll -o out.s --llc ./hanging-up");
+    crate::sandbox::Ran::of(&mut command).exits(1).says("went on");
+}
+
+#[test]
 fn a_signal_leaves_no_child_and_no_partial_file() {
     use std::os::unix::process::ExitStatusExt;
-    for (name, number) in [("INT", 2), ("TERM", 15)] {
+    for (name, number) in [("HUP", 1), ("INT", 2), ("TERM", 15)] {
         let sandbox = with_hanging_llc();
         std::fs::create_dir(sandbox.path("temporary")).unwrap();
-        let mut command = sandbox.command("compile ir -o out -j1 --llc ./hanging --stats out/run.jsonl");
+        let arguments = "compile ir -o out -j1 --llc ./hanging --stats out/run.jsonl";
+        // The tests themselves may run under `nohup`.
+        let mut command = sandbox.command_under(&["env", "--default-signal=HUP"], arguments);
         let mut running = command.env("TMPDIR", sandbox.path("temporary")).spawn().unwrap();
         wait_until(|| sandbox.path("child").exists());
         assert!(!child_is_gone(&sandbox));

@@ -10,5 +10,8 @@ mod inspect;
 mod launch;
 mod opt;
 mod report;
+mod resume;
 mod sandbox;
+mod shared_stats;
 mod stats;
+mod targets;

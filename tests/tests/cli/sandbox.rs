@@ -99,6 +99,13 @@ impl Sandbox {
         command
     }
 
+    /// As [`Self::command`], started by another program.
+    pub fn command_under(&self, launcher: &[&str], arguments: &str) -> Command {
+        let mut command = Command::new(launcher[0]);
+        command.args(&launcher[1..]).arg(binary()).args(arguments.split(' ')).current_dir(self.0.path());
+        command
+    }
+
     pub fn run(&self, arguments: &str) -> Ran {
         Ran::of(&mut self.command(arguments))
     }
