@@ -21,7 +21,9 @@ pub fn compare_modules(
     let new = engine.inspect(after, |world| Snapshot::of(world)).map_err(|error| (Side::After, error))?;
     let mut unmatched: AHashMap<_, _> =
         old.iter().map(|function| (&function.name, &function.value)).collect();
-    let fault = |side, text, location| (side, Message { severity: Severity::Rejected, text, location });
+    let fault = |side, text, location| {
+        (side, Message { severity: Severity::Rejected, location, ..Message::note(text) })
+    };
 
     let mut faults = Vec::new();
     for function in &new {

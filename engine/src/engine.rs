@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bevy_ecs::prelude::*;
 use rayon::prelude::*;
-use wavelift_components::{Diagnostic, Diagnostics, Function, Severity, Span};
+use wavelift_components::{Diagnostic, Diagnostics, Function, Severity};
 
-use crate::mir::{Location, Module, ReadError, ReadOptions, Rewrite};
+use crate::mir::{Location, Loss, Module, ReadError, ReadOptions, Rewrite};
 use crate::{Pipeline, Worker};
 
 /// Why a module has no result.
@@ -63,15 +63,16 @@ impl<T> FunctionResult<T> {
 pub struct Optimised<T> {
     /// Each function's result, in the module's order.
     pub functions: Vec<FunctionResult<T>>,
-    /// Each function's changes; `None` where it was rejected and stays as it was.
-    rewrites: Vec<Option<Rewrite>>,
+    /// The changes to each function that was read from text.
+    rewrites: Vec<Rewrite>,
+    /// What a resumed llc will get wrong, each with its function's name.
+    pub(crate) losses: Vec<(String, Loss)>,
 }
 
 impl<T> Optimised<T> {
     /// The new MIR file, in pieces that need not be joined to be written.
     pub fn pieces<'a>(&'a self, module: &'a Module) -> Vec<&'a str> {
-        let source = module.source();
-        Rewrite::apply(source, Span::new(0, source.len()), self.rewrites.iter().flatten())
+        module.rewritten(&self.rewrites)
     }
 
     /// The new MIR file.
@@ -99,7 +100,7 @@ impl Engine {
         Self { pipeline: self.pipeline.clone(), options, idle_workers: self.idle_workers.clone() }
     }
 
-    /// Runs the pipeline and writes the new MIR.
+    /// Runs the pipeline and writes the new MIR. It refuses a module that llc would not build rightly from any MIR.
     pub fn optimise(&self, module: &Module) -> Result<Optimised<()>, EngineError> {
         self.optimise_with(module, |_| ())
     }
@@ -110,15 +111,37 @@ impl Engine {
         module: &Module,
         take: impl Fn(&mut World) -> T + Sync,
     ) -> Result<Optimised<T>, EngineError> {
+        let optimised = self.optimise_despite_losses(module, take)?;
+        match optimised.losses.first() {
+            Some((_, loss)) => Err(loss.refusal(module).into()),
+            None => Ok(optimised),
+        }
+    }
+
+    /// As [`Self::optimise_with`], for a caller that sees to the losses.
+    pub(crate) fn optimise_despite_losses<T: Send>(
+        &self,
+        module: &Module,
+        take: impl Fn(&mut World) -> T + Sync,
+    ) -> Result<Optimised<T>, EngineError> {
         let write = |world: &World| {
             (!world.resource::<Diagnostics>().has_failed()).then(|| Rewrite::of(world)).flatten()
         };
-        let results = self.inspect(module, |world| (write(world), take(world)))?;
-        let split = |FunctionResult { name, diagnostics, value: (rewrite, value) }| {
-            (rewrite, FunctionResult { name, diagnostics, value })
-        };
-        let (rewrites, functions) = results.into_iter().map(split).unzip();
-        Ok(Optimised { functions, rewrites })
+        let results = self.inspect(module, |world| (write(world), Loss::all(world), take(world)))?;
+        let mut optimised = Optimised { functions: Vec::new(), rewrites: Vec::new(), losses: Vec::new() };
+        for (index, FunctionResult { name, diagnostics, value }) in results.into_iter().enumerate() {
+            let (mut rewrite, losses, value) = value;
+            // A rejected function goes out as it came, but needs its repairs all the same.
+            if rewrite.is_none() {
+                let mut world = World::new();
+                module.load(index, &self.options, &mut world)?;
+                rewrite = Rewrite::of(&world);
+            }
+            optimised.rewrites.extend(rewrite);
+            optimised.losses.extend(losses.into_iter().map(|loss| (name.clone(), loss)));
+            optimised.functions.push(FunctionResult { name, diagnostics, value });
+        }
+        Ok(optimised)
     }
 
     /// Runs the pipeline, and calls `take` on each function's world when it is done.

@@ -14,12 +14,18 @@ pub struct Message {
     pub text: String,
     /// The line that it is about.
     pub location: Option<Location>,
+    pub(crate) is_warning: bool,
 }
 
 impl Message {
     /// A note on a file as a whole.
     pub fn note(text: String) -> Self {
-        Self { severity: Severity::Note, text, location: None }
+        Self { severity: Severity::Note, text, location: None, is_warning: false }
+    }
+
+    /// A note on something that went wrong, though the result stands.
+    pub fn warning(text: String) -> Self {
+        Self { is_warning: true, ..Self::note(text) }
     }
 
     /// The diagnostics of `functions`, with their lines if `module` is given.
@@ -35,6 +41,7 @@ impl Message {
                     _ => format!("in `{}`: {}", function.name, diagnostic.message),
                 },
                 location: module.and_then(|module| Location::of(module.source(), diagnostic.position)),
+                is_warning: false,
             }));
         }
         messages
@@ -45,10 +52,16 @@ impl Message {
         self.severity > Severity::Note
     }
 
+    /// Whether it says that something went wrong, so that even a quiet run shows it.
+    pub fn is_urgent(&self) -> bool {
+        self.is_warning || self.is_error()
+    }
+
     /// The message as shown to a user, for a file of this name.
     pub fn render(&self, file: &str) -> String {
         match &self.location {
             Some(location) => location.render(file, self.is_error(), &self.text),
+            None if self.is_warning => format!("warning: {file}: {}", self.text),
             None => format!("{}: {file}: {}", if self.is_error() { "error" } else { "note" }, self.text),
         }
     }

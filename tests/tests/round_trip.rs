@@ -13,9 +13,19 @@ fn touch_all(mut instructions: Query<&mut Instruction>, mut successors: Query<&m
     successors.iter_mut().for_each(|mut successors| successors.set_changed());
 }
 
+/// The lines that the repairs of the hand-off add or change. `hand_off.rs` tests those.
+const REPAIRS: [&str; 4] =
+    ["firstKernArgPreloadReg:", "numKernargPreloadSGPRs:", "@wavelift.saves.", ".dynlds = "];
+
+fn without_repairs(mir: String) -> String {
+    let is_kept =
+        |line: &&str| !line.trim().is_empty() && !REPAIRS.iter().any(|repair| line.contains(repair));
+    mir.split_inclusive('\n').filter(is_kept).collect()
+}
+
 /// Returns whether llc can load the file at all.
 fn round_trips(file: &CorpusFile) -> Result<bool, String> {
-    let normal_form = |mir: &str| llvm::run_pass(&file.gpu, &file.features, "none", mir);
+    let normal_form = |mir: &str| llvm::run_pass(&file.gpu, &file.features, "none", mir).map(without_repairs);
     let input = llvm::loadable(&file.text);
     let Ok(expected) = normal_form(&input) else { return Ok(false) };
     let copied = try_optimise(Pipeline::none(), file.options(), &file.text)?;

@@ -26,6 +26,9 @@ pub struct Compile {
     /// Build with several settings and with plain llc, and keep the best
     #[arg(long)]
     search: bool,
+    /// Do not also build with plain llc, whose build is kept where ours is worse or is launched differently
+    #[arg(long, conflicts_with = "search")]
+    no_guard: bool,
     /// Run all three passes inside llc, through this libwavelift_llvm.so
     #[arg(long, value_name = "FILE", conflicts_with_all = ["search", "no_check"])]
     plugin: Option<PathBuf>,
@@ -94,7 +97,8 @@ impl Compile {
                 let output = write(job, &[&build.code])?;
                 return Ok(Done { output, records: build.records, messages: build.messages });
             }
-            let compiled = compiler.compile(&source)?;
+            let compile = if self.no_guard { Compiler::compile_unguarded } else { Compiler::compile };
+            let compiled = compile(&compiler, &source)?;
             let output = write(job, &[&compiled.code])?;
             Ok(Done { output, records: compiled.records(&job.key()), messages: compiled.messages })
         })

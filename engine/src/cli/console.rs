@@ -53,7 +53,7 @@ impl Console {
 
     /// Shows a job's messages, and returns whether all are notes.
     pub fn show(&self, job: &Job, messages: &[Message]) -> bool {
-        for message in messages.iter().filter(|message| message.is_error() || !self.is_quiet) {
+        for message in messages.iter().filter(|message| message.is_urgent() || !self.is_quiet) {
             self.bar.suspend(|| tell(message.render(&job.label())));
         }
         !messages.iter().any(Message::is_error)

@@ -1,13 +1,18 @@
 //! From IR to code, with llc on both sides of the engine.
 //!
 //! llc runs up to its scheduler and prints MIR; the engine schedules that; a second llc, with its
-//! scheduler off, allocates registers and emits the code. A `Recipe` is one way to make that last run.
-//! Where there are several, each is built as assembly, and [`choose`] keeps one by what the allocator
-//! really needed.
+//! scheduler off, allocates registers and emits the code. llc also builds the module alone, and that build
+//! is kept if the guard has an [`Objection`] to ours. Among several of ours, [`choose`] picks one by what
+//! the allocator really needed.
 
 mod assembly;
+mod build;
 mod choose;
+mod descriptor;
 mod estimate;
+mod guard;
+mod interface;
+mod plan;
 mod plugin;
 mod process;
 mod source;
@@ -16,18 +21,20 @@ mod toolchain;
 use std::path::Path;
 
 use ahash::AHashMap;
-use rayon::prelude::*;
 use wavelift_components::Severity;
 
 pub use assembly::read_allocations;
+use build::{Ceilings, NO_SCHEDULER, RESUME, Recipe};
 pub use choose::choose;
+pub use guard::{Figures, Objection};
+pub use interface::Interface;
+use plan::Plan;
 pub use plugin::{PLUGIN, Plugin, PluginBuild};
-use process::Printed;
 use source::Machine;
 pub use source::Source;
 pub use toolchain::{LLVM_VERSION, ToolError, Toolchain};
 
-use crate::mir::{Module, ReadOptions};
+use crate::mir::{Loss, LossKind, Module, ReadOptions, without_advice};
 use crate::stats::{Allocation, Measurement, Record};
 use crate::{Engine, EngineError, FunctionResult, Message, Pipeline};
 
@@ -35,9 +42,6 @@ use crate::{Engine, EngineError, FunctionResult, Message, Pipeline};
 pub const PLAIN_LLC: &str = "llc";
 
 const STOP: &str = "-stop-before=machine-scheduler";
-/// `-start-after` would skip whole-quad mode, which llc inserts behind the scheduler.
-const RESUME: [&str; 2] = ["-x=mir", "-start-before=machine-scheduler"];
-const NO_SCHEDULER: &str = "-enable-misched=false";
 
 /// The form of the output.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -94,7 +98,8 @@ pub struct Compiler {
     pub read: ReadOptions,
     /// The scheduling pipelines to try, with their names.
     pub pipelines: Vec<(String, Pipeline)>,
-    /// Whether to try plain llc too. With several pipelines, and on IR with calls, it always is.
+    /// Whether plain llc's build is kept wherever it is better, and not only where the guard objects. With
+    /// several pipelines, and on IR with calls, it always is.
     pub tries_plain_llc: bool,
     /// Whether [`Compiled::allocations`] is wanted even where it costs a further run of llc.
     pub reads_allocations: bool,
@@ -107,12 +112,14 @@ pub struct Compiled {
     pub code: Vec<u8>,
     /// The name of the pipeline whose build was kept, or [`PLAIN_LLC`].
     pub built_by: String,
-    /// What the engine made of each function: with that pipeline, or else with the first.
+    /// What the engine made of each function: with that pipeline, or else with the first. Empty if it could not
+    /// take the module.
     pub functions: Vec<FunctionResult<Measurement>>,
     /// What llc's allocator really needed for each function.
     pub allocations: Vec<(String, Allocation)>,
     /// What the passes and llc said, and why this build was kept.
     pub messages: Vec<Message>,
+    gpu: &'static str,
 }
 
 impl Compiled {
@@ -126,15 +133,12 @@ impl Compiled {
             after: record.after.filter(|_| self.built_by != PLAIN_LLC),
             ..record
         };
+        if self.functions.is_empty() {
+            let unread = |(name, _): &(String, _)| complete(Record::unmeasured(file, name, self.gpu));
+            return self.allocations.iter().map(unread).collect();
+        }
         self.functions.iter().map(|function| complete(Record::new(file, function))).collect()
     }
-}
-
-/// One way to have llc emit a module's code.
-struct Recipe<'a> {
-    name: &'a str,
-    arguments: Vec<&'a str>,
-    input: &'a [u8],
 }
 
 /// A module after one pipeline.
@@ -142,187 +146,154 @@ struct Scheduled<'a> {
     name: &'a str,
     mir: String,
     functions: Vec<FunctionResult<Measurement>>,
-}
-
-/// A recipe's assembly.
-struct Trial {
-    printed: Printed,
-    allocations: Vec<(String, Allocation)>,
-}
-
-/// The best of the recipes that were tried, in the form that was asked for.
-struct Build {
-    built_by: String,
-    tried: usize,
-    printed: Printed,
-    allocations: Vec<(String, Allocation)>,
+    losses: Vec<(String, Loss)>,
 }
 
 impl Compiler {
     /// Compiles one module.
     ///
-    /// If the checker rejects a function, or llc fails on the engine's result, plain llc builds the module, and
-    /// the messages say why.
+    /// Plain llc's build is kept if the guard objects to the engine's, if the checker rejects a function, or if
+    /// the engine or llc fails on the way through MIR. The messages then say why.
     pub fn compile(&self, source: &Source) -> Result<Compiled, CompileError> {
-        let is_mir = matches!(source, Source::Mir(_));
-        let parse = |bytes| Module::from_bytes(bytes).map_err(EngineError::from);
-        let given = is_mir.then(|| parse(source.bytes().to_vec())).transpose()?;
-        let machine = Machine::of(source, &self.read, &self.tools)?;
-        let module = match given {
-            Some(module) => module,
-            None => parse(self.llc(&machine, &[STOP], source.bytes())?.output).map_err(in_llc_mir)?,
-        };
-        let locate = |error| if is_mir { error } else { in_llc_mir(error) };
-        let mut scheduled = self.schedule(&module, &machine).map_err(locate)?;
+        self.compile_by(Plan::Guarded, source)
+    }
 
-        let mut plan = self.plan(&scheduled, is_mir);
-        let build = |plan| self.build(plan, source, &module, &machine, &scheduled);
-        let mut failure = None;
-        let Build { built_by, tried, printed, allocations } = match build(plan) {
+    /// As [`Self::compile`], without the guard and the build that it needs.
+    pub fn compile_unguarded(&self, source: &Source) -> Result<Compiled, CompileError> {
+        self.compile_by(Plan::Unguarded, source)
+    }
+
+    fn compile_by(&self, usual: Plan, source: &Source) -> Result<Compiled, CompileError> {
+        let given = match source {
+            Source::Mir(bytes) => Some(parse(bytes.clone())?),
+            _ => None,
+        };
+        let machine = Machine::of(source, &self.read, &self.tools)?;
+        let resumed = given.as_ref().map(|module| Resumable::new(module, &machine)).transpose()?;
+        let (mut scheduled, mut plan) = match &given {
+            Some(module) => self.schedule(module, &machine, usual, false)?,
+            None => self.select_and_schedule(source, &machine, usual)?,
+        };
+
+        let plain = match &resumed {
+            Some(resumed) => resumed.recipe(PLAIN_LLC),
+            None => Recipe::plain(PLAIN_LLC, source),
+        };
+        let counts = scheduled.first().map(|first| user_sgpr_counts(&first.losses)).unwrap_or_default();
+        let ours = scheduled.iter().filter(|_| plan.needs_engine()).map(|each| each.recipe(&counts));
+        let recipes: Vec<_> = ours.chain([plain]).collect();
+        let (ours, plain) = recipes.split_at(recipes.len() - 1);
+        let functions =
+            scheduled.iter().flat_map(|each| &each.functions).filter(|_| self.read.dynamic_lds_bytes > 0);
+        let ceilings: Ceilings =
+            functions.map(|function| (&*function.name, function.value.max_waves)).collect();
+
+        let planned = if plan.needs_plain_llc() { &recipes } else { ours };
+        let build = match self.build(&machine, planned, plan.rule(), &ceilings) {
             // Under a very low limit, the allocator can run out of registers in one order and not in another.
-            Err(CompileError::Tool(error @ ToolError::Failed { .. })) if plan.needs_engine() => {
-                plan = Plan::PlainLlc("llc could not finish wavelift's build");
-                failure = Some(Message::note(error.to_string()));
-                build(plan)?
+            Err(error @ (ToolError::Failed { .. } | ToolError::NoDescriptor { .. }))
+                if plan.needs_engine() =>
+            {
+                plan = Plan::after_failure(&format!("llc could not finish wavelift's build: {error}"));
+                self.build(&machine, plain, plan.rule(), &ceilings)?
             }
             other => other?,
         };
 
-        let shown =
-            scheduled.iter().position(|each| each.is_rejected() || each.name == built_by).unwrap_or(0);
+        let is_shown = |each: &Scheduled| each.is_rejected() || each.name == build.built_by;
+        let shown = scheduled.iter().position(is_shown).unwrap_or(0);
         let functions = scheduled.get_mut(shown).map(|each| std::mem::take(&mut each.functions));
         let functions = functions.unwrap_or_default();
-        let mut messages = Message::of_functions(&functions, is_mir.then_some(&module));
-        messages.retain(|message| built_by != PLAIN_LLC || message.severity > Severity::Note);
-        messages.extend(failure);
-        messages.extend(plan.explain(&built_by, tried).map(Message::note));
-        let warnings = printed.warnings.trim();
+        let mut messages = Message::of_functions(&functions, given.as_ref());
+        messages.retain(|message| build.built_by != PLAIN_LLC || message.is_error());
+        messages.extend(plan.explain(&build));
+        let warnings = build.printed.warnings.trim();
         messages.extend((!warnings.is_empty()).then(|| Message::note(format!("llc says: {warnings}"))));
-        Ok(Compiled { code: printed.output, built_by, functions, allocations, messages })
-    }
-
-    /// Makes the builds that the plan asks for, and keeps the best.
-    fn build(
-        &self,
-        plan: Plan,
-        source: &Source,
-        module: &Module,
-        machine: &Machine,
-        scheduled: &[Scheduled],
-    ) -> Result<Build, CompileError> {
-        let is_mir = matches!(source, Source::Mir(_));
-        let unscheduled = match is_mir && plan.needs_plain_llc() {
-            true => loadable(module, machine)?,
-            false => String::new(),
-        };
-        let plain = match is_mir {
-            true => Recipe { name: PLAIN_LLC, arguments: RESUME.to_vec(), input: unscheduled.as_bytes() },
-            false => Recipe { name: PLAIN_LLC, arguments: Vec::new(), input: source.bytes() },
-        };
-        let ours = scheduled.iter().filter(|_| plan.needs_engine()).map(Scheduled::recipe);
-        let recipes: Vec<_> = ours.chain(plan.needs_plain_llc().then_some(plain)).collect();
-        let any = scheduled.first().map_or(&[][..], |first| &first.functions);
-        let (winner, trial) = self.try_all(machine, &recipes, any)?;
-        let (allocations, printed) = trial.map(|trial| (trial.allocations, trial.printed)).unzip();
-        Ok(Build {
-            built_by: recipes[winner].name.to_owned(),
-            tried: recipes.len(),
-            printed: self.emit(machine, &recipes[winner], printed)?,
-            allocations: allocations.unwrap_or_default(),
+        Ok(Compiled {
+            code: build.printed.output,
+            built_by: build.built_by,
+            functions,
+            allocations: build.allocations,
+            messages,
+            gpu: machine.target.gpu(),
         })
     }
 
-    /// The result of each pipeline, unless an earlier one gave the same.
-    fn schedule(&self, module: &Module, machine: &Machine) -> Result<Vec<Scheduled<'_>>, EngineError> {
+    /// Takes IR to the scheduler and through the pipelines. Plain llc may still build what fails on the way.
+    fn select_and_schedule(
+        &self,
+        source: &Source,
+        machine: &Machine,
+        usual: Plan,
+    ) -> Result<(Vec<Scheduled<'_>>, Plan), CompileError> {
+        let selected = match self.llc(machine, &[STOP], source.bytes()) {
+            Err(error @ ToolError::Failed { .. }) => {
+                return Ok((Vec::new(), Plan::after_failure(&format!("with {STOP}, {error}"))));
+            }
+            other => other?.output,
+        };
+        let failed = |error| {
+            let plan = match error {
+                // The line is of no use, as the user has never seen the MIR.
+                EngineError::Input(error) => Plan::after_failure(without_advice(&error.message)),
+                EngineError::Panic(_) => {
+                    let text = format!("the module was left to plain llc: {error}");
+                    Plan::PlainLlc(Message { severity: Severity::Rejected, ..Message::note(text) })
+                }
+            };
+            (Vec::new(), plan)
+        };
+        Ok(parse(selected)
+            .and_then(|module| self.schedule(&module, machine, usual, true))
+            .unwrap_or_else(failed))
+    }
+
+    /// The result of each pipeline, unless an earlier one gave the same, and what to do with them.
+    fn schedule(
+        &self,
+        module: &Module,
+        machine: &Machine,
+        usual: Plan,
+        has_ir: bool,
+    ) -> Result<(Vec<Scheduled<'_>>, Plan), EngineError> {
         let mut distinct: Vec<Scheduled> = Vec::new();
         for (name, pipeline) in &self.pipelines {
             let engine = Engine::new(pipeline.clone(), machine.read.clone());
-            let optimised = engine.optimise_with(module, Measurement::take)?;
-            let next = Scheduled { name, mir: optimised.text(module), functions: optimised.functions };
+            let optimised = engine.optimise_despite_losses(module, Measurement::take)?;
+            let mir = optimised.text(module);
+            let next = Scheduled { name, mir, functions: optimised.functions, losses: optimised.losses };
             if next.is_rejected() || distinct.iter().all(|earlier| earlier.mir != next.mir) {
                 distinct.push(next);
             }
         }
-        Ok(distinct)
+        let plan = self.plan(&distinct, usual, has_ir);
+        Ok((distinct, plan))
     }
 
-    fn plan(&self, scheduled: &[Scheduled], is_mir: bool) -> Plan {
-        let any = |holds: fn(&Measurement) -> bool| {
-            scheduled.iter().flat_map(|each| &each.functions).any(|function| holds(&function.value))
-        };
-        if scheduled.is_empty() {
-            Plan::PlainLlc("no pipeline was given")
-        } else if scheduled.iter().any(Scheduled::is_rejected) {
-            Plan::PlainLlc("the checker rejected a schedule")
+    fn plan(&self, scheduled: &[Scheduled], usual: Plan, has_ir: bool) -> Plan {
+        let Some(first) = scheduled.first() else { return Plan::by_design("no pipeline was given") };
+        let any =
+            |holds: fn(&Measurement) -> bool| first.functions.iter().any(|function| holds(&function.value));
+        if scheduled.iter().any(Scheduled::is_rejected) {
+            Plan::by_design("the checker rejected a schedule")
+        } else if let Some((name, loss)) = lasting_loss(&first.losses) {
+            Plan::by_design(&format!("in `{name}`, {loss}"))
         } else if any(|function| function.has_iglp_opt) {
-            Plan::PlainLlc("it uses IGLP_OPT, which only llc's scheduler carries out")
+            Plan::by_design("it uses IGLP_OPT, which only llc's scheduler carries out")
         } else if self.tries_plain_llc || self.pipelines.len() > 1 {
             Plan::Search
-        } else if !is_mir && any(|function| function.has_calls) {
+        } else if has_ir && usual.needs_plain_llc() && any(|function| function.has_calls) {
             Plan::CompareForCalls
         } else {
-            Plan::Engine
+            usual
         }
-    }
-
-    /// The index of the best recipe, and its assembly if that had to be made. Of several, the last is plain llc.
-    fn try_all(
-        &self,
-        machine: &Machine,
-        recipes: &[Recipe],
-        functions: &[FunctionResult<Measurement>],
-    ) -> Result<(usize, Option<Trial>), ToolError> {
-        if recipes.len() == 1 && self.emit != Emit::Asm && !self.reads_allocations {
-            return Ok((0, None));
-        }
-        let try_one = |recipe: &Recipe| {
-            let printed = self.llc(machine, &recipe.arguments, recipe.input)?;
-            let mut allocations = read_allocations(&String::from_utf8_lossy(&printed.output), machine.target);
-            if self.read.dynamic_lds_bytes > 0 {
-                cap_occupancy(&mut allocations, functions);
-            }
-            Ok(Trial { printed, allocations })
-        };
-        let trials: Vec<Result<Trial, ToolError>> = recipes.par_iter().with_max_len(1).map(try_one).collect();
-        let mut trials = trials.into_iter().collect::<Result<Vec<_>, _>>()?;
-        let builds: Vec<_> = trials.iter().map(|trial| &trial.allocations[..]).collect();
-        let last = builds.len() - 1;
-        let winner = choose(builds[last], &builds[..last]).unwrap_or(last);
-        Ok((winner, Some(trials.swap_remove(winner))))
-    }
-
-    /// The output of a recipe, whose `assembly` may be known.
-    fn emit(
-        &self,
-        machine: &Machine,
-        recipe: &Recipe,
-        assembly: Option<Printed>,
-    ) -> Result<Printed, ToolError> {
-        let run =
-            |file_type| self.llc(machine, &[&recipe.arguments[..], &[file_type]].concat(), recipe.input);
-        match self.emit {
-            Emit::Asm => assembly.map_or_else(|| run("-filetype=asm"), Ok),
-            Emit::Obj => run("-filetype=obj"),
-            Emit::Hsaco => {
-                let object = run("-filetype=obj")?;
-                Ok(Printed { output: self.tools.link(&object.output)?, ..object })
-            }
-        }
-    }
-
-    fn llc(&self, machine: &Machine, arguments: &[&str], input: &[u8]) -> Result<Printed, ToolError> {
-        let common = machine.arguments.iter().map(String::as_str).chain(["-O3"]);
-        self.tools.llc(common.chain(arguments.iter().copied()), input)
     }
 }
 
 impl Scheduled<'_> {
-    fn recipe(&self) -> Recipe<'_> {
-        Recipe {
-            name: self.name,
-            arguments: [&RESUME[..], &[NO_SCHEDULER]].concat(),
-            input: self.mir.as_bytes(),
-        }
+    fn recipe<'a>(&'a self, user_sgpr_counts: &'a [(String, u32)]) -> Recipe<'a> {
+        let arguments = [&RESUME[..], &[NO_SCHEDULER]].concat();
+        Recipe { name: self.name, arguments, input: self.mir.as_bytes(), user_sgpr_counts }
     }
 
     fn is_rejected(&self) -> bool {
@@ -330,63 +301,44 @@ impl Scheduled<'_> {
     }
 }
 
-/// Who builds a module.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Plan {
-    Engine,
-    /// Plain llc alone, for this reason.
-    PlainLlc(&'static str),
-    /// Both, since a resumed llc no longer knows which registers a callee leaves alone.
-    CompareForCalls,
-    Search,
+/// MIR that a user gave, with the repairs of the hand-off and no pass run.
+struct Resumable {
+    mir: String,
+    user_sgpr_counts: Vec<(String, u32)>,
 }
 
-impl Plan {
-    fn needs_engine(self) -> bool {
-        !matches!(self, Self::PlainLlc(_))
-    }
-
-    fn needs_plain_llc(self) -> bool {
-        self != Self::Engine
-    }
-
-    fn explain(self, winner: &str, tried: usize) -> Option<String> {
-        let kept =
-            if winner == PLAIN_LLC { "plain llc's".to_owned() } else { format!("wavelift's ({winner})") };
-        match self {
-            Self::Engine => None,
-            Self::PlainLlc(reason) => Some(format!("the module was left to plain llc: {reason}")),
-            Self::CompareForCalls => {
-                Some(format!("the module has calls, so it was built with plain llc too; kept {kept}"))
+impl Resumable {
+    fn new(module: &Module, machine: &Machine) -> Result<Self, EngineError> {
+        let written =
+            Engine::new(Pipeline::none(), machine.read.clone()).optimise_despite_losses(module, |_| ())?;
+        match lasting_loss(&written.losses) {
+            Some((_, loss)) => Err(loss.refusal(module).into()),
+            None => {
+                Ok(Self { mir: written.text(module), user_sgpr_counts: user_sgpr_counts(&written.losses) })
             }
-            Self::Search => Some(format!("of {tried} different builds, kept {kept}")),
         }
     }
-}
 
-/// The module as the engine writes it, with no pass run. llc cannot load all that it prints itself.
-fn loadable(module: &Module, machine: &Machine) -> Result<String, EngineError> {
-    Ok(Engine::new(Pipeline::none(), machine.read.clone()).optimise(module)?.text(module))
-}
-
-/// llc does not know of the LDS that is allocated at launch.
-fn cap_occupancy(allocations: &mut [(String, Allocation)], functions: &[FunctionResult<Measurement>]) {
-    let ceilings: AHashMap<_, _> =
-        functions.iter().map(|function| (&function.name, function.value.max_waves)).collect();
-    for (name, allocation) in allocations {
-        let ceiling = ceilings.get(name).copied().unwrap_or(u32::MAX);
-        allocation.occupancy = allocation.occupancy.map(|waves| waves.min(ceiling));
+    fn recipe<'a>(&'a self, name: &'a str) -> Recipe<'a> {
+        let Self { mir, user_sgpr_counts } = self;
+        Recipe { name, arguments: RESUME.to_vec(), input: mir.as_bytes(), user_sgpr_counts }
     }
 }
 
-/// An error's line is of no use where the user has never seen the MIR.
-fn in_llc_mir(error: EngineError) -> EngineError {
-    match error {
-        EngineError::Input(mut error) => {
-            let line = error.location.take().map(|at| format!(", line {}", at.line)).unwrap_or_default();
-            error.message = format!("in the MIR from `llc {STOP}`{line}: {}", error.message);
-            error.into()
-        }
-        other => other,
-    }
+fn parse(bytes: Vec<u8>) -> Result<Module, EngineError> {
+    Ok(Module::from_bytes(bytes)?)
+}
+
+/// The losses that are made up for in llc's output.
+fn user_sgpr_counts(losses: &[(String, Loss)]) -> Vec<(String, u32)> {
+    let count = |(name, loss): &(String, Loss)| match loss.kind {
+        LossKind::UserSgprCount(count) => Some((name.clone(), count)),
+        _ => None,
+    };
+    losses.iter().filter_map(count).collect()
+}
+
+/// The first of the others.
+fn lasting_loss(losses: &[(String, Loss)]) -> Option<&(String, Loss)> {
+    losses.iter().find(|(_, loss)| !matches!(loss.kind, LossKind::UserSgprCount(_)))
 }

@@ -8,11 +8,10 @@ use wavelift_components::Severity;
 use wavelift_systems::schedule::{Effort, ScheduleOptions};
 
 use super::source::Machine;
-use super::{CompileError, Compiler, Emit, RESUME, Recipe, Source, ToolError, loadable, read_allocations};
+use super::{CompileError, Compiler, Emit, Recipe, Resumable, Source, ToolError, parse, read_allocations};
+use crate::Message;
 use crate::batch::interrupt;
-use crate::mir::Module;
 use crate::stats::{Record, read_records};
-use crate::{EngineError, Message};
 
 /// How [`Record::built_by`] names a function that the plugin has compiled. One that it has handed back
 /// is [`PLAIN_LLC`](super::PLAIN_LLC)'s.
@@ -70,18 +69,15 @@ impl Compiler {
         let _unfinished = interrupt::Unfinished::begin().map_err(failed)?;
         let statistics = tempfile::NamedTempFile::new().map_err(failed)?;
         let arguments = plugin.arguments(self.read.dynamic_lds_bytes, statistics.path());
-        let mut recipe = Recipe {
-            name: PLUGIN,
-            arguments: arguments.iter().map(String::as_str).collect(),
-            input: source.bytes(),
+        let resumed = match source {
+            Source::Mir(bytes) => Some(Resumable::new(&parse(bytes.clone())?, &machine)?),
+            _ => None,
         };
-        let mir;
-        if let Source::Mir(bytes) = source {
-            let module = Module::from_bytes(bytes.clone()).map_err(EngineError::from)?;
-            mir = loadable(&module, &machine)?;
-            recipe.input = mir.as_bytes();
-            recipe.arguments.extend(RESUME);
-        }
+        let mut recipe = match &resumed {
+            Some(resumed) => resumed.recipe(PLUGIN),
+            None => Recipe::plain(PLUGIN, source),
+        };
+        recipe.arguments.extend(arguments.iter().map(String::as_str));
         let printed = self.emit(&machine, &recipe, None)?;
 
         let lines = fs::read_to_string(statistics.path()).map_err(failed)?;

@@ -53,6 +53,12 @@ pub enum ToolError {
         /// The time that it had.
         limit: Duration,
     },
+    /// Its output lacks a descriptor that had to be corrected.
+    #[error("there is no HSA kernel descriptor for `{kernel}`, in which to correct the count of user SGPRs")]
+    NoDescriptor {
+        /// The kernel.
+        kernel: String,
+    },
     /// It refused its input, or crashed.
     #[error("{tool} failed ({status}){complaint}")]
     Failed {

@@ -2,22 +2,26 @@
 //!
 //! A [`Module`] is a YAML stream: an optional IR module, then one document for each function.
 //! [`Module::load`] reads one function into a world, and [`write_function`] writes it back. What the
-//! engine does not interpret, and every instruction that no pass touched, is copied from the source.
+//! engine does not interpret, and every instruction that no pass touched, is copied from the source, with
+//! the repairs that an llc needs to resume from it.
 
 mod error;
+mod hand_off;
 mod ir;
 mod print;
 mod read;
 mod spelling;
 mod stream;
 mod write;
+mod yaml;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bevy_ecs::world::World;
 use wavelift_components::Span;
 
 pub use error::{Location, ReadError};
+pub(crate) use hand_off::{Loss, LossKind, without_advice};
 pub use print::{print_instruction, print_register};
 pub use read::{StagedBlock, StagedInstruction, Staging, narrow_vcc};
 pub(crate) use write::Rewrite;
@@ -48,6 +52,8 @@ pub struct Module {
     ir: ir::IrModule,
     /// The content of each function's document.
     documents: Vec<Span>,
+    /// The repairs to the IR, found when the module is first written.
+    ir_repairs: OnceLock<Rewrite>,
 }
 
 impl Module {
@@ -63,7 +69,7 @@ impl Module {
         let locate = |fault: error::Fault| fault.locate(&source);
         let stream = stream::split(&source).map_err(locate)?;
         let ir = ir::IrModule::scan(&source, stream.ir).map_err(locate)?;
-        Ok(Self { source: Arc::new(source), ir, documents: stream.functions })
+        Ok(Self { source: Arc::new(source), ir, documents: stream.functions, ir_repairs: OnceLock::new() })
     }
 
     /// As [`Self::parse`], for the content of a file.
@@ -94,13 +100,23 @@ impl Module {
 
     /// The whole file as a sequence of pieces, with `functions` in the place of the functions' texts.
     pub fn splice<'a>(&'a self, functions: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
-        let mut pieces = Vec::with_capacity(2 * self.documents.len() + 1);
-        let mut copied = 0;
+        let mut copied = self.ir.whole.end as usize;
+        let mut pieces = Rewrite::apply(&self.source, Span::new(0, copied), [self.ir_repairs()]);
         for (document, function) in self.documents.iter().zip(functions) {
             pieces.extend([&self.source[copied..document.start as usize], function]);
             copied = document.end as usize;
         }
         pieces.push(&self.source[copied..]);
         pieces
+    }
+
+    /// The whole file as a sequence of pieces, after the changes to its functions, which are in order.
+    pub(crate) fn rewritten<'a>(&'a self, functions: impl IntoIterator<Item = &'a Rewrite>) -> Vec<&'a str> {
+        let rewrites = [self.ir_repairs()].into_iter().chain(functions);
+        Rewrite::apply(&self.source, Span::new(0, self.source.len()), rewrites)
+    }
+
+    fn ir_repairs(&self) -> &Rewrite {
+        self.ir_repairs.get_or_init(|| Rewrite::new(self.ir.whole, hand_off::ir_repairs(self)))
     }
 }

@@ -9,6 +9,7 @@ use wavelift_components::{
     RegisterName, RegisterOperand, Text, VirtualReg,
 };
 
+use super::hand_off::relaxation;
 use super::read::Document;
 use super::spelling::{INSTRUCTION_FLAGS, REGISTER_FLAGS, REGISTER_ROLES};
 
@@ -72,8 +73,10 @@ impl<'w> Printer<'w> {
             self.operand(out, opcode, operand);
         }
         let annotations: &Annotations = self.world.component(entity);
-        if !annotations.trailer.is_empty() {
-            out.extend([separator, &self.text[annotations.trailer]]);
+        let trailer = &self.text[annotations.trailer];
+        let (before, after) = relaxation(trailer).unwrap_or((trailer, ""));
+        for part in [before, after].into_iter().filter(|part| !part.is_empty()) {
+            out.extend([std::mem::replace(&mut separator, ", "), part]);
         }
         if !annotations.memory.is_empty() {
             out.extend([" :: ", &self.text[annotations.memory]]);

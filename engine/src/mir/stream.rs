@@ -137,6 +137,12 @@ pub(super) fn span_of(source: &str, part: &str) -> Span {
     Span::new(start, start + part.len())
 }
 
+/// The line in which `part` of `source` begins, with its newline.
+pub(super) fn line_around<'a>(source: &'a str, part: &str) -> &'a str {
+    let start = source[..span_of(source, part).start as usize].rfind('\n').map_or(0, |newline| newline + 1);
+    source[start..].split_inclusive('\n').next().unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -29,9 +29,12 @@ pub fn write_function(world: &World) -> String {
 #[derive(Clone, Debug)]
 pub(crate) struct Rewrite {
     whole: Span,
-    /// Each stretch to replace with its new text, in order.
-    patches: Vec<(Span, String)>,
+    /// In order.
+    patches: Vec<Patch>,
 }
+
+/// A stretch of the source, and the text that replaces it.
+pub(super) type Patch = (Span, String);
 
 impl Rewrite {
     /// The changes to the function in `world`; `None` if it was not read from text.
@@ -43,9 +46,15 @@ impl Rewrite {
         let mut patches = class_patches(world, document);
         patches.extend(occupancy_patch(world, document));
         patches.extend(no_phis_patch(world, document));
+        patches.extend(document.hand_off.repairs.iter().cloned());
         patches.push((document.body, body));
-        patches.sort_by_key(|(span, _)| span.start);
-        Some(Self { whole: document.whole, patches })
+        Some(Self::new(document.whole, patches))
+    }
+
+    /// The changes `patches`, which lie within `whole` and do not overlap.
+    pub(super) fn new(whole: Span, mut patches: Vec<Patch>) -> Self {
+        patches.sort_by_key(|(span, _)| (span.start, span.end));
+        Self { whole, patches }
     }
 
     /// The stretch `whole` of `source` in pieces, after `rewrites`, which are in order and lie within it.
@@ -198,7 +207,7 @@ fn declared_registers<'w>(
         .collect()
 }
 
-fn class_patches(world: &World, document: &Document) -> Vec<(Span, String)> {
+fn class_patches(world: &World, document: &Document) -> Vec<Patch> {
     declared_registers(world, document)
         .into_iter()
         .filter(|(register, declared)| register.class != declared.class && !declared.listed.is_empty())
@@ -207,13 +216,13 @@ fn class_patches(world: &World, document: &Document) -> Vec<(Span, String)> {
 }
 
 /// llc refuses a function that has a PHI and says that it has none.
-fn no_phis_patch(world: &World, document: &Document) -> Option<(Span, String)> {
+fn no_phis_patch(world: &World, document: &Document) -> Option<Patch> {
     let claim = document.no_phis_claim?;
     let mut firsts = world.blocks().iter().filter_map(|&block| world.instructions_of(block).next());
     firsts.any(|first| world.opcode(first) == Opcode::PHI).then(|| (claim, "false".to_owned()))
 }
 
-fn occupancy_patch(world: &World, document: &Document) -> Option<(Span, String)> {
+fn occupancy_patch(world: &World, document: &Document) -> Option<Patch> {
     let waves = world.resource::<Function>().occupancy.filter(|&waves| Some(waves) != document.occupancy)?;
     match document.occupancy_slot {
         OccupancySlot::Value(span) => Some((span, waves.to_string())),

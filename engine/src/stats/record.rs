@@ -46,16 +46,22 @@ impl Record {
     pub fn new(file: &str, function: &FunctionResult<Measurement>) -> Self {
         let Measurement { gpu, instructions, before, after, .. } = function.value.clone();
         let rejected = function.is_rejected();
+        let after = if rejected { before.clone() } else { after };
+        Self { instructions, rejected, before, after, ..Self::unmeasured(file, &function.name, gpu) }
+    }
+
+    /// The record of a function that the engine has not seen.
+    pub fn unmeasured(file: &str, function: &str, gpu: &str) -> Self {
         Self {
             format: FORMAT,
             wavelift: env!("CARGO_PKG_VERSION").to_owned(),
             file: file.to_owned(),
-            function: function.name.clone(),
+            function: function.to_owned(),
             gpu: gpu.to_owned(),
-            instructions,
-            rejected,
-            after: if rejected { before.clone() } else { after },
-            before,
+            instructions: 0,
+            rejected: false,
+            before: None,
+            after: None,
             built_by: None,
             allocation: None,
         }

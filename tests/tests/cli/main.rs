@@ -6,6 +6,7 @@ mod bad_input;
 mod batches;
 mod compile;
 mod fuzz;
+mod guard;
 mod inspect;
 mod launch;
 mod opt;

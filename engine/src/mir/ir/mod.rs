@@ -8,18 +8,28 @@ mod metadata;
 mod pointers;
 mod syntax;
 
-use ahash::AHashMap;
+use std::sync::OnceLock;
+
+use ahash::{AHashMap, AHashSet};
 use wavelift_components::Span;
 use wavelift_components::target::CallingConvention;
 
 use super::error::Fault;
 use super::stream::{lines, span_of};
 pub(super) use pointers::{Address, PointerResolver};
-use syntax::{closing_bracket, decode_name, split_name};
+use syntax::{closing_bracket, items};
+pub(super) use syntax::{decode_name, split_name};
+
+/// The only synchronisation scope with a name that LLVM knows before it reads a module.
+pub(super) const SINGLE_THREAD_SCOPE: &str = "singlethread";
 
 /// Where the things of an IR module are defined.
 #[derive(Debug, Default)]
 pub(super) struct IrModule {
+    /// The module's text; empty if there is none.
+    pub whole: Span,
+    pub triple: Span,
+    pub data_layout: Span,
     /// From `define` to the start of whatever follows the function; `None` if there is no module.
     functions: Option<AHashMap<String, Span>>,
     attribute_groups: AHashMap<u32, Span>,
@@ -27,11 +37,15 @@ pub(super) struct IrModule {
     globals: AHashMap<String, Span>,
     /// The text between the braces of each tuple.
     metadata: AHashMap<u32, Span>,
+    /// The variables that are named barriers, by their names as written.
+    pub named_barriers: Vec<Span>,
+    /// The names of synchronisation scopes, as they first appear.
+    sync_scopes: OnceLock<Vec<Span>>,
 }
 
 impl IrModule {
     pub fn scan(source: &str, ir: Span) -> Result<Self, Fault> {
-        let mut module = Self::default();
+        let mut module = Self { whole: ir, ..Self::default() };
         let mut functions = AHashMap::new();
         let mut open: Option<(String, usize)> = None;
         for (start, line) in lines(source, ir) {
@@ -64,6 +78,9 @@ impl IrModule {
             }
             Some(b'@') => {
                 let (name, rest) = split_name(&line[1..]);
+                if rest.contains("target(\"amdgcn.named.barrier\"") {
+                    self.named_barriers.push(span_of(source, name));
+                }
                 self.globals.insert(name.to_owned(), span_of(source, rest));
             }
             Some(b'a') if line.starts_with("attributes #") => {
@@ -80,28 +97,76 @@ impl IrModule {
                         format!("the MIR is for `{triple}`, not for amdgcn"),
                     ));
                 }
+                self.triple = span_of(source, triple);
             }
+            Some(b't') if line.starts_with("target datalayout") => self.data_layout = span_of(source, line),
             _ => return Ok(line.starts_with("declare ")),
         }
         Ok(true)
     }
 
+    /// The names of the functions that have bodies, in order.
+    pub fn function_names(&self) -> Vec<&str> {
+        let mut functions: Vec<_> = self.functions.iter().flatten().collect();
+        functions.sort_by_key(|(_, span)| span.start);
+        functions.into_iter().map(|(name, _)| name.as_str()).collect()
+    }
+
+    /// Each global variable's name as it is written, and what follows that.
+    pub fn globals<'a>(&'a self, source: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.globals.iter().map(|(name, span)| (name.as_str(), &source[span.range()]))
+    }
+
+    /// Where the synchronisation scope `name` stands among those that the module names.
+    pub fn sync_scope_rank(&self, source: &str, name: &str) -> Option<usize> {
+        let scopes = self.sync_scopes.get_or_init(|| {
+            let mut seen = AHashSet::from_iter([SINGLE_THREAD_SCOPE, ""]);
+            let names = instructions(&source[self.whole.range()]).map(sync_scope);
+            names.filter(|name| seen.insert(name)).map(|name| span_of(source, name)).collect()
+        });
+        scopes.iter().position(|scope| &source[scope.range()] == name)
+    }
+
     /// The IR of the machine function `name`. Without a module, every function is a plain one.
     pub fn function<'a>(&self, source: &'a str, name: &str, position: Span) -> Result<IrFunction<'a>, Fault> {
-        let mut function =
-            IrFunction { source, head: "", parameters: "", attributes: Vec::new(), body: Span::EMPTY };
+        let mut function = IrFunction {
+            source,
+            head: "",
+            spelling: "",
+            parameters: "",
+            attributes: Vec::new(),
+            body: Span::EMPTY,
+        };
         let Some(functions) = &self.functions else { return Ok(function) };
         let missing = || Fault::new(position, format!("the IR module does not define the function `{name}`"));
         let span = *functions.get(name).ok_or_else(missing)?;
         let (head, rest) = source[span.range()].split_once('@').ok_or_else(missing)?;
-        let rest = split_name(rest).1.trim_start();
+        let (spelling, rest) = split_name(rest);
+        let rest = rest.trim_start();
         let (parameters, rest) = rest.split_at(closing_bracket(rest).ok_or_else(missing)?);
         let (inline, body) = rest.split_once('{').ok_or_else(missing)?;
         let numbers = inline.split_whitespace().filter_map(|word| word.strip_prefix('#')?.parse().ok());
         let groups = numbers.filter_map(|number: u32| self.attribute_groups.get(&number));
         function.attributes = groups.map(|group| &source[group.range()]).chain([inline]).collect();
-        Ok(IrFunction { head, parameters: &parameters[1..], body: span_of(source, body), ..function })
+        Ok(IrFunction {
+            head,
+            spelling,
+            parameters: &parameters[1..],
+            body: span_of(source, body),
+            ..function
+        })
     }
+}
+
+/// The lines of `text` without their indentation, apart from comments, debug records and metadata.
+fn instructions(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().map(str::trim_ascii_start).filter(|line| !line.starts_with([';', '#', '!']))
+}
+
+/// The synchronisation scope of an instruction; empty for that of the whole system.
+pub(super) fn sync_scope(instruction: &str) -> &str {
+    let name = instruction.split_once(" syncscope(\"").and_then(|(_, rest)| rest.split_once('"'));
+    name.map_or("", |(name, _)| name)
 }
 
 /// One function of the IR.
@@ -109,6 +174,8 @@ pub(super) struct IrFunction<'a> {
     source: &'a str,
     /// What stands before the name.
     head: &'a str,
+    /// The name as it is written.
+    pub spelling: &'a str,
     parameters: &'a str,
     attributes: Vec<&'a str>,
     body: Span,
@@ -117,6 +184,26 @@ pub(super) struct IrFunction<'a> {
 impl<'a> IrFunction<'a> {
     pub fn calling_convention(&self) -> CallingConvention {
         self.head.split_whitespace().find_map(CallingConvention::from_ir_keyword).unwrap_or_default()
+    }
+
+    /// The keyword that keeps the function within its module, if it has one.
+    pub fn local_linkage(&self) -> Option<&'a str> {
+        self.head.split_whitespace().find(|word| matches!(*word, "internal" | "private"))
+    }
+
+    /// Whether a parameter is marked `inreg`.
+    pub fn has_register_parameters(&self) -> bool {
+        items(self.parameters).any(|parameter| parameter.split_whitespace().any(|word| word == "inreg"))
+    }
+
+    /// The labels and instructions, a line each.
+    pub fn lines(&self) -> impl Iterator<Item = &'a str> {
+        instructions(&self.source[self.body.range()])
+    }
+
+    /// Whether an instruction names the global that is written as `spelling`.
+    pub fn uses_global(&self, spelling: &str) -> bool {
+        self.lines().any(|line| line.split('@').skip(1).any(|rest| split_name(rest).0 == spelling))
     }
 
     /// Whether the function has an attribute without a value.

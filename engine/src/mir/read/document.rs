@@ -5,7 +5,9 @@ use wavelift_components::target::RegClass;
 
 use super::registers::RegisterTable;
 use crate::mir::error::Fault;
-use crate::mir::stream::{is_content, lines, next_unindented_line, span_of};
+use crate::mir::hand_off::OTHER_ROUTES;
+use crate::mir::stream::{is_content, span_of};
+use crate::mir::yaml::{Pairs, Section, indentation, number, scalar, sections, unquote};
 
 /// Where a new `occupancy` is to be written.
 #[derive(Clone, Copy, Debug, Default)]
@@ -35,17 +37,12 @@ pub(super) struct Keys {
     pub preloaded_sgprs: u32,
     pub occupancy: Option<u32>,
     pub occupancy_slot: OccupancySlot,
+    /// What stands under `machineFunctionInfo:`.
+    pub function_info: Span,
+    /// What stands under `stack:`.
+    pub stack: Span,
     pub body: Span,
     pub body_indent: usize,
-}
-
-/// A key at the top level, with everything up to the next one.
-struct Section<'a> {
-    key: &'a str,
-    /// From just after the colon.
-    value: &'a str,
-    start: usize,
-    indent: usize,
 }
 
 impl Keys {
@@ -59,11 +56,15 @@ impl Keys {
         for section in &sections {
             keys.read_section(source, section, registers)?;
         }
-        if keys.name.is_empty() {
+        let has = |key| sections.iter().any(|section| section.key == key);
+        if !has("name") {
             return Err(Fault::new(document, "this is no machine function: it has no `name:`"));
         }
+        if keys.name.is_empty() {
+            let cause = "the function's name is empty, and llc cannot read such MIR back";
+            return Err(Fault::new(keys.name_position, format!("{cause}; {OTHER_ROUTES}")));
+        }
         // llc always prints these two keys, the body last.
-        let has = |key| sections.iter().any(|section| section.key == key);
         if has("exposesReturnsTwice") && !has("body") {
             return Err(Fault::new(
                 keys.name_position,
@@ -80,6 +81,7 @@ impl Keys {
         registers: &mut RegisterTable,
     ) -> Result<(), Fault> {
         let value = || scalar(section.value.trim_ascii_start()).0;
+        let has_entries = || Pairs(section.value).any(|(key, _)| key == "id");
         match section.key {
             "name" => {
                 self.name = unquote(section.value.trim_ascii_start());
@@ -89,7 +91,8 @@ impl Keys {
             "noVRegs" => self.is_allocated = value() == "true",
             "noPhis" => self.no_phis_claim = (value() == "true").then(|| span_of(source, value())),
             "registers" => read_registers(source, section.value, registers)?,
-            "stack" | "fixedStack" => self.has_stack |= Pairs(section.value).any(|(key, _)| key == "id"),
+            "stack" if has_entries() => (self.has_stack, self.stack) = (true, span_of(source, section.value)),
+            "fixedStack" => self.has_stack |= has_entries(),
             "frameInfo" => self.has_calls = Pairs(section.value).any(|pair| pair == ("hasCalls", "true")),
             "machineFunctionInfo" => self.read_function_info(source, section)?,
             "body" => self.read_body(source, section)?,
@@ -99,6 +102,7 @@ impl Keys {
     }
 
     fn read_function_info(&mut self, source: &str, section: &Section) -> Result<(), Fault> {
+        self.function_info = span_of(source, section.value);
         let (first_line, rest) = section.value.split_once('\n').unwrap_or_default();
         self.occupancy_slot = match rest.lines().find(|line| is_content(line)) {
             Some(line) if !is_content(first_line) && !line.contains('{') => {
@@ -130,44 +134,6 @@ impl Keys {
         self.body_indent = rest.lines().find(|line| is_content(line)).map_or(section.indent + 2, indentation);
         Ok(())
     }
-}
-
-fn indentation(line: &str) -> usize {
-    line.bytes().take_while(|&byte| byte == b' ').count()
-}
-
-fn sections(source: &str, document: Span) -> Result<Vec<Section<'_>>, Fault> {
-    let mut sections: Vec<Section> = Vec::new();
-    let first = source[document.range()].lines().find(|line| is_content(line));
-    let indent = first.map_or(0, indentation);
-    let mut rest = document;
-    while let Some((start, line)) = lines(source, rest).next() {
-        rest.start = (start + line.len() + 1) as u32;
-        let is_nested =
-            line.as_bytes().get(..=indent).is_some_and(|margin| margin.iter().all(|&byte| byte == b' '));
-        if is_nested && indent == 0 {
-            rest.start = next_unindented_line(&source.as_bytes()[..document.end as usize], start) as u32;
-        }
-        // A sequence may stand at its key's own indentation.
-        if is_nested || !is_content(line) || line.trim_ascii_start().starts_with("- ") {
-            continue;
-        }
-        let is_key = |key: &str| !key.is_empty() && key.bytes().all(is_key_byte);
-        let Some((key, value)) =
-            line.trim_ascii_start().split_once(':').filter(|(key, _)| is_key(key.trim_end()))
-        else {
-            return Err(Fault::new(
-                span_of(source, line),
-                "expected a key of a machine function, such as `name:`",
-            ));
-        };
-        if let Some(previous) = sections.last_mut() {
-            previous.value = &source[span_of(source, previous.value).start as usize..start];
-        }
-        let value = &source[span_of(source, value).start as usize..document.end as usize];
-        sections.push(Section { key: key.trim_end(), value, start, indent });
-    }
-    Ok(sections)
 }
 
 fn read_registers(source: &str, list: &str, registers: &mut RegisterTable) -> Result<(), Fault> {
@@ -219,70 +185,6 @@ impl<'a> PrintedEntry<'a> {
         // YAML wraps the lines of classes with long names.
         let rest = text.strip_prefix(" flags: [  ]").or_else(|| text.strip_prefix(" \n      flags: [  ]"))?;
         Some((Self { id, number: id.parse().ok()?, class_name, class: RegClass::named(class_name)? }, rest))
-    }
-}
-
-fn number(source: &str, text: &str) -> Result<u32, Fault> {
-    text.parse().map_err(|_| Fault::new(span_of(source, text), "expected a number that fits 32 bits"))
-}
-
-fn is_key_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_')
-}
-
-/// The `key: value` pairs of a stretch of YAML at any depth, in block or flow style.
-struct Pairs<'a>(&'a str);
-
-impl<'a> Iterator for Pairs<'a> {
-    type Item = (&'a str, &'a str);
-
-    fn next(&mut self) -> Option<Self::Item> {
-        loop {
-            let rest =
-                &self.0[self.0.bytes().position(|byte| byte.is_ascii_alphabetic() || byte == b'#')?..];
-            if rest.starts_with('#') {
-                self.0 = rest.split_once('\n')?.1;
-                continue;
-            }
-            let (key, rest) = rest.split_at(rest.bytes().take_while(|&byte| is_key_byte(byte)).count());
-            self.0 = rest;
-            if let Some(rest) = skip_spaces(rest).strip_prefix(':') {
-                let (value, rest) = scalar(skip_spaces(rest));
-                self.0 = rest;
-                return Some((key, value));
-            }
-        }
-    }
-}
-
-fn skip_spaces(text: &str) -> &str {
-    &text[text.bytes().take_while(|&byte| byte == b' ' || byte == b'\t').count()..]
-}
-
-/// Splits off a scalar or a flat list, without its quotes or brackets. A mapping yields nothing.
-fn scalar(text: &str) -> (&str, &str) {
-    match text.as_bytes().first() {
-        Some(b'\'') => text[1..].split_once('\'').unwrap_or((text, "")),
-        Some(b'"') => text[1..].split_once('"').unwrap_or((text, "")),
-        Some(b'[') => text[1..].split_once(']').unwrap_or((text, "")),
-        _ => text.split_at(
-            text.bytes().take_while(|&byte| byte > b' ' && !matches!(byte, b',' | b'{' | b'}')).count(),
-        ),
-    }
-}
-
-/// The string that the scalar at the start of `text` stands for.
-fn unquote(text: &str) -> String {
-    let line = text.lines().next().unwrap_or_default();
-    let quoted = |quote| line.strip_prefix(quote)?.rsplit_once(quote).map(|(inside, _)| inside);
-    if let Some(inside) = quoted('\'') {
-        inside.replace("''", "'")
-    } else if let Some(inside) = quoted('"') {
-        // YAML's escapes are JSON's, plus `\x` for one byte.
-        serde_json::from_str(&format!("\"{}\"", inside.replace("\\x", "\\u00")))
-            .unwrap_or_else(|_| inside.to_owned())
-    } else {
-        line.split(" #").next().unwrap_or_default().trim_end().to_owned()
     }
 }
 

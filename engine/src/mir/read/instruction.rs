@@ -9,6 +9,7 @@ use super::body::BodyReader;
 use super::cursor::WORD;
 use super::staging::StagedInstruction;
 use crate::mir::error::Fault;
+use crate::mir::hand_off::relaxation;
 use crate::mir::spelling::{
     INSTRUCTION_FLAGS, OPAQUE_OPERAND_WORDS, REGISTER_FLAGS, REGISTER_ROLES, TRAILER_WORDS, look_up,
 };
@@ -39,7 +40,8 @@ impl BodyReader<'_, '_> {
         let position = self.cursor.span_from(start);
         let operands = &mut self.staging.operands[first_operand..];
         check_operands(instruction.opcode, operands).map_err(|message| Fault::new(position, message))?;
-        let is_loadable = self.target.wave_size() == 64 || narrow_vcc(instruction.opcode, operands);
+        let is_loadable = (self.target.wave_size() == 64 || narrow_vcc(instruction.opcode, operands))
+            && relaxation(self.cursor.text(annotations.trailer)).is_none();
         self.staging.instructions.push(StagedInstruction {
             instruction,
             operands: first_operand..self.staging.operands.len(),

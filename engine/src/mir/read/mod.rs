@@ -17,6 +17,7 @@ use wavelift_components::{Function, Span, Text};
 use wavelift_systems::edit::EditFunction;
 
 use super::error::Fault;
+use super::hand_off::{self, HandOff};
 use super::ir::{IrFunction, PointerResolver};
 use super::{Module, ReadOptions};
 use body::BodyReader;
@@ -41,6 +42,8 @@ pub(super) struct Document {
     /// By virtual register.
     pub declarations: Vec<Declaration>,
     pub instruction_count: usize,
+    /// What a resumed llc would get wrong, and the repairs.
+    pub hand_off: HandOff,
     /// Components that changed after this tick no longer match their text.
     pub loaded: Tick,
 }
@@ -69,8 +72,10 @@ pub(super) fn load(
     let mut attributes = attributes(&ir, &keys, options)?;
 
     let pointers = PointerResolver::new(source, &module.ir, &ir);
-    let (staging, body) = BodyReader::new(source, keys.body, target, &mut registers, pointers).read()?;
+    let (mut staging, body) = BodyReader::new(source, keys.body, target, &mut registers, pointers).read()?;
     let (registers, declarations, next_number) = registers.finish()?;
+    let hand_off = HandOff::of(module, &ir, target, keys.function_info, keys.stack);
+    hand_off::renumber_fence_scopes(module, &ir, &mut staging);
     attributes.has_calls |= staging.has_calls();
     attributes.has_flat_accesses = staging.has_flat_accesses();
 
@@ -95,6 +100,7 @@ pub(super) fn load(
         no_phis_claim: keys.no_phis_claim,
         declarations,
         instruction_count,
+        hand_off,
         loaded: world.increment_change_tick(),
     };
     world.insert_resource(document);
