@@ -32,8 +32,13 @@ fn shared_bytes(text: &str) -> Result<Option<u32>, String> {
     };
     match values.iter().filter_map(|value| value.get(KEY)).collect::<Vec<_>>()[..] {
         [] => Ok(None),
-        [value] => (value.as_u64().and_then(|bytes| bytes.try_into().ok()).map(Some))
+        [value] => (value.as_f64().and_then(whole_number).map(Some))
             .ok_or_else(|| format!("\"{KEY}\" is {value}, and must be a whole number of bytes")),
         _ => Err(format!("several objects give \"{KEY}\"")),
     }
+}
+
+/// JSON has one kind of number, so `1024.0` is whole too.
+fn whole_number(number: f64) -> Option<u32> {
+    Some(number as u32).filter(|&whole| f64::from(whole) == number)
 }

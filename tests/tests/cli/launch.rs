@@ -19,7 +19,7 @@ fn it_counts_for_its_own_input_alone_unless_the_option_is_given() {
     let sandbox = Sandbox::new();
     sandbox.write("mir/a.b.mir.zst", zstd::encode_all(sandbox.read(BLUR).as_bytes(), 1).unwrap());
     let without = most_waves(&sandbox, "mir -j1");
-    sandbox.write("mir/a.b.json", "\u{feff}{\r\n \"shared\": 16384\r\n}\r\n");
+    sandbox.write("mir/a.b.json", "\u{feff}{\r\n \"shared\": 16384.0\r\n}\r\n");
     sandbox.write(BESIDE_BLUR, TRITON);
     assert_eq!(without[..2], [8, 8]);
     assert_eq!(most_waves(&sandbox, "mir -j1"), [&[4, 2], &without[2..]].concat());
@@ -44,6 +44,7 @@ fn a_broken_file_is_an_error_and_another_tools_is_not() {
     let sandbox = Sandbox::new();
     let broken = [
         (r#"{"shared": "32K"}"#, "is \"32K\", and must be a whole number"),
+        (r#"{"shared": 0.5}"#, "is 0.5"),
         (r#"{"shared": -1}"#, "is -1"),
         (r#"{"shared": 4294967296}"#, "is 4294967296"),
         ("{\n'shared': 1}", "line 2"),
