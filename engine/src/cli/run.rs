@@ -139,7 +139,12 @@ impl<'a> Run<'a> {
 
         // This stands if the work fails or panics.
         self.log.iter().for_each(|log| log.withdraw(&job.key(), gpus(&bytes, &read)));
-        let Done { output, records, messages } = work(Input { job, bytes, read, console })?;
+        let done = work(Input { job, bytes, read, console });
+        // A full disk or a mistyped OUT says nothing about the input.
+        if let (Err(JobError::Write { .. }), Some(log)) = (&done, &self.log) {
+            log.leave_alone(&job.key());
+        }
+        let Done { output, records, messages } = done?;
         let is_clean = console.show(job, &messages);
         if let Some((log, path)) = self.log.as_ref().zip(self.options.stats.as_ref()) {
             log.add(&job.key(), &records).map_err(|cause| JobError::Write { path: path.clone(), cause })?;

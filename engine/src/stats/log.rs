@@ -84,6 +84,11 @@ impl Log {
         self.own().insert(input.to_owned(), gpus.into_iter().map(|gpu| (gpu, Vec::new())).collect());
     }
 
+    /// Undoes [`Self::withdraw`].
+    pub fn leave_alone(&self, input: &str) {
+        self.own().remove(input);
+    }
+
     /// Writes the final file, and returns how many of its records are other runs'.
     pub fn finish(self) -> io::Result<usize> {
         let own = self.own.into_inner().unwrap_or_else(PoisonError::into_inner);

@@ -64,6 +64,7 @@ fn under_nohup_a_hangup_stops_nothing() {
 }
 
 #[test]
+#[ignore = "needs GNU env"]
 fn a_signal_leaves_no_child_and_no_partial_file() {
     use std::os::unix::process::ExitStatusExt;
     for (name, number) in [("HUP", 1), ("INT", 2), ("TERM", 15)] {

@@ -43,6 +43,8 @@ fn no_run_drops_the_records_of_another() {
         sandbox.run(&format!("opt {arguments} -o out --stats run.jsonl")).exits(status);
         assert_eq!(sandbox.read("run.jsonl"), whole, "{arguments}");
     }
+    sandbox.run(&format!("opt mir -o {BLUR}/out --stats run.jsonl")).exits(1).says("4 failed");
+    assert_eq!(sandbox.read("run.jsonl"), whole);
 }
 
 #[test]
