@@ -1,11 +1,13 @@
 //! Opcodes, and what is true of them on every GPU.
 
 use super::data::{Column, Lists, Maps, named_id};
-use super::{OpcodeFlags, OperandName, OperandType, PhysReg};
+use super::{OpcodeFlags, OpcodeRoles, OperandName, OperandType, PhysReg};
 use crate::opcode;
 
 const SHAPE: Column<2> = Column::named("opcode.shape");
 const FLAGS: Column<8> = Column::named("shape.flags");
+const ROLES: Column<4> = Column::named("shape.roles");
+const ACCESS_BYTES: Column<1> = Column::named("shape.access_bytes");
 const DEF_COUNT: Column<1> = Column::named("shape.def_count");
 const LAYOUT: Column<2> = Column::named("shape.layout");
 const OPERANDS: Lists<8> = Lists::named("shape.operands");
@@ -46,6 +48,22 @@ impl Opcode {
     #[inline]
     pub const fn flags(self) -> OpcodeFlags {
         OpcodeFlags::from_bits_retain(FLAGS.get(self.shape()))
+    }
+
+    /// What it does, where the flags do not say.
+    #[inline]
+    pub const fn roles(self) -> OpcodeRoles {
+        OpcodeRoles::from_bits_retain(ROLES.get(self.shape()))
+    }
+
+    /// The most bytes that a lane touches at its address, or at each of a DS pair's two. `None` unless the
+    /// address follows from the explicit operands alone, as it does not with `addtid`, blocks or LDS DMA.
+    #[inline]
+    pub const fn access_bytes(self) -> Option<u32> {
+        match ACCESS_BYTES.get(self.shape()) {
+            0 => None,
+            bytes => Some(bytes as u32),
+        }
     }
 
     /// How many explicit operands are definitions. They come first.

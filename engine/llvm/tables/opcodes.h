@@ -4,6 +4,7 @@
 
 #include "operand_names.h"
 #include "registers.h"
+#include "roles.h"
 
 #include "llvm/CodeGen/MachineInstrBuilder.h"
 #include "llvm/CodeGen/MachineRegisterInfo.h"
@@ -130,6 +131,7 @@ public:
     }
     File.names("opcode", Texts);
     File.names("flag", FlagNames.Values);
+    File.names("role", RoleNames.Values);
     File.names("operand_name", Operands.Texts.Values);
     writeShapes();
     writeRelations();
@@ -146,15 +148,16 @@ public:
   }
 
 private:
-  // Flags, definition count, layout of named operands, operands, implicit definitions, implicit uses.
-  using Shape = std::tuple<uint64_t, unsigned, uint64_t, Row, Row, Row>;
+  // Flags, definition count, layout of named operands, operands, implicit definitions, implicit uses,
+  // roles, bytes accessed.
+  using Shape = std::tuple<uint64_t, unsigned, uint64_t, Row, Row, Row, uint64_t, unsigned>;
   static constexpr uint64_t NoIndex = 0xff;
 
   TableFile &File;
   const std::vector<Variant> &Variants;
   const TargetInstrInfo &Info;
   OperandNames Operands;
-  Interner<std::string> FlagNames;
+  Interner<std::string> FlagNames, RoleNames;
   Interner<Shape> Shapes;
   Interner<Row> Layouts, ClassRows;
   Interner<std::vector<Row>> Behaviours;
@@ -204,8 +207,13 @@ private:
         Layout[*Name] = Index;
     }
     auto ToRow = [](ArrayRef<MCPhysReg> Registers) { return Row(Registers.begin(), Registers.end()); };
-    return Shapes({flags(Descriptor), Descriptor.getNumDefs(), Layouts(Layout), Explicit,
-                   ToRow(Descriptor.implicit_defs()), ToRow(Descriptor.implicit_uses())});
+    uint64_t Flags = flags(Descriptor), Roles = 0;
+    auto HasFlag = [&](const char *Name) -> bool { return Flags >> FlagNames.Ids.at(Name) & 1; };
+    OpcodeFacts Facts(Variants, Operands, Descriptor.getOpcode(), HasFlag);
+    Facts.roles([&](const char *Name, bool Value) { Roles |= uint64_t(Value) << RoleNames(Name); });
+    return Shapes({Flags, Descriptor.getNumDefs(), Layouts(Layout), Explicit,
+                   ToRow(Descriptor.implicit_defs()), ToRow(Descriptor.implicit_uses()), Roles,
+                   Facts.accessBytes()});
   }
 
   uint64_t behaviour(unsigned Opcode) {
@@ -220,8 +228,10 @@ private:
 
   void writeShapes() {
     std::vector<Row> AllOperands, AllDefs, AllUses;
-    for (const auto &[Flags, DefCount, Layout, Explicit, Defs, Uses] : Shapes.Values) {
+    for (const auto &[Flags, DefCount, Layout, Explicit, Defs, Uses, Roles, Bytes] : Shapes.Values) {
       File.push("shape.flags", 8, Flags);
+      File.push("shape.roles", 4, Roles);
+      File.push("shape.access_bytes", 1, Bytes);
       File.push("shape.def_count", 1, DefCount);
       File.push("shape.layout", 2, Layout);
       AllOperands.push_back(Explicit);

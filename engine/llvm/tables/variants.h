@@ -22,6 +22,7 @@ inline const Names Gpus = {
 inline const Names Features = {
     "add-no-carry-insts", "architected-flat-scratch", "architected-sgprs", "cumode", "dl-insts",
     "dpp", "dpp-64bit", "dpp-src1-sgpr", "enable-flat-scratch", "flat-scratch-insts",
+    "flat-segment-offset-bug",
     "fma-mix-insts", "gds", "gfx10-3-insts", "gfx90a-insts", "gfx940-insts", "gfx950-insts",
     "ieee-minimum-maximum-insts", "image-insts", "inv-2pi-inline-imm", "lshl-add-u64-inst",
     "mad-mac-f32-insts", "mai-insts", "mfma-inline-literal-bug", "movrel", "no-sdst-cmpx",
