@@ -4,7 +4,7 @@
 
 use ahash::AHashMap;
 use smallvec::{SmallVec, smallvec};
-use wavelift_components::target::{OpcodeFlags, OperandName};
+use wavelift_components::target::{OpcodeFlags, OpcodeRoles, OperandName, SCALE_OFFSET};
 use wavelift_components::{
     AccessFlags, AccessTypeId, AddressSpace, MemoryAccess, MemoryFacts, MemoryObject, RegisterFlags,
     ScopeListId,
@@ -122,20 +122,25 @@ fn are_types_apart((left, right): (AccessTypeId, AccessTypeId), facts: &MemoryFa
 /// One part of what makes an address, other than its immediate offset.
 #[derive(PartialEq, Eq, Hash)]
 enum AddressPart<'a> {
-    Mode(u64, Option<&'a str>),
+    /// The memory and the way of addressing it, and the unit of the offset in a register.
+    Mode(OpcodeFlags, OpcodeRoles, u32),
     Operand(OperandName),
     Lanes(Value, u8),
     Number(u64),
     Text(&'a str),
 }
 
-const ADDRESS_OPERANDS: [OperandName; 7] = {
-    use OperandName::{Addr, Gds, Saddr, Soffset, Srsrc, Swz, Vaddr};
-    [Addr, Gds, Vaddr, Saddr, Srsrc, Soffset, Swz]
+const ADDRESS_OPERANDS: [OperandName; 6] = {
+    use OperandName::{Addr, Saddr, Sbase, Soffset, Srsrc, Vaddr};
+    [Addr, Vaddr, Saddr, Sbase, Srsrc, Soffset]
 };
-const BUFFER_MODES: [&str; 5] = ["_OFFSET", "_OFFEN", "_IDXEN", "_BOTHEN", "_ADDR64"];
-const ADDRESSED: OpcodeFlags =
-    OpcodeFlags::DS.union(OpcodeFlags::FLAT).union(OpcodeFlags::MUBUF).union(OpcodeFlags::MTBUF);
+/// An access with none of these goes through a buffer descriptor.
+const FAMILIES: OpcodeFlags = OpcodeFlags::DS
+    .union(OpcodeFlags::SMEM)
+    .union(OpcodeFlags::FLAT)
+    .union(OpcodeFlags::FLAT_GLOBAL)
+    .union(OpcodeFlags::FLAT_SCRATCH);
+const BUFFER_MODES: OpcodeRoles = OpcodeRoles::BUFFER_INDEX.union(OpcodeRoles::BUFFER_OFFSET);
 
 /// Works out the footprints of the old function's accesses.
 pub(super) struct Footprints<'a> {
@@ -181,45 +186,29 @@ impl<'a> Footprints<'a> {
     /// The two places that a DS pair touches, or twice the one place of any other access.
     fn extents(&mut self, step: &Step) -> Option<[Extent; 2]> {
         let (code, opcode) = (self.values.code, step.opcode());
-        let is_transfer = step.traits.contains(Traits::LOADS | Traits::STORES)
-            && !opcode.flags().contains(OpcodeFlags::ATOMIC);
-        if !opcode.flags().intersects(ADDRESSED) || is_transfer && !opcode.flags().contains(OpcodeFlags::DS) {
+        let (field, size) = (code.target.offset_field(opcode)?, opcode.access_bytes()?);
+        let number = |name| match opcode.operand_index(name) {
+            Some(index) => code.slots_of(step).get(index)?.number(),
+            None => Some(0),
+        };
+        // With either bit, more than the operands' sum decides where a byte lies.
+        if number(OperandName::Gds)? | number(OperandName::Swz)? != 0 {
             return None;
         }
-        let number =
-            |name| i32::try_from(code.slots_of(step).get(opcode.operand_index(name)?)?.number()?).ok();
-        let (starts, size) = match (number(OperandName::Offset), code.accesses_of(step)) {
-            (Some(offset), [access]) => {
-                // MIR holds the unsigned fields of DS instructions sign-extended.
-                let is_local = opcode.flags().contains(OpcodeFlags::DS);
-                ([if is_local { (offset as u16).into() } else { offset.into() }; 2], access.size?.into())
-            }
-            _ => {
-                let offsets = [number(OperandName::Offset0)?, number(OperandName::Offset1)?];
-                let size = if opcode.name().contains("_B64") { 8 } else { 4 };
-                let stride = if opcode.name().contains("ST64") { 64 * size } else { size };
-                (offsets.map(|offset| i64::from(offset as u8) * stride), size)
-            }
-        };
-        let origin = self.origin(step)?;
-        Some(starts.map(|start| Extent { origin, start, end: start + size }))
+        let is_pair = opcode.operand_index(OperandName::Offset0).is_some();
+        let names =
+            if is_pair { [OperandName::Offset0, OperandName::Offset1] } else { [OperandName::Offset; 2] };
+        let [first, second] = names.map(|name| field.bytes(number(name)?).map(i64::from));
+        let unit = if number(OperandName::Cpol)? & SCALE_OFFSET != 0 { size } else { 1 };
+        let origin = self.origin(step, unit)?;
+        Some([first?, second?].map(|start| Extent { origin, start, end: start + i64::from(size) }))
     }
 
     /// A number that is the same for accesses whose address operands hold the same values.
-    fn origin(&mut self, step: &Step) -> Option<u32> {
+    fn origin(&mut self, step: &Step, unit: u32) -> Option<u32> {
         let (code, opcode) = (self.values.code, step.opcode());
-        let flags = opcode.flags();
-        let is_buffer = flags.intersects(OpcodeFlags::MUBUF | OpcodeFlags::MTBUF);
-        let mode = BUFFER_MODES.into_iter().find(|mode| is_buffer && opcode.name().contains(mode));
-        let family = flags
-            & (OpcodeFlags::DS | OpcodeFlags::FLAT | OpcodeFlags::FLAT_GLOBAL | OpcodeFlags::FLAT_SCRATCH);
-        // These also add `$m0` or the lane's number, in ways that differ from one opcode to the next.
-        if flags.contains(OpcodeFlags::DS) && opcode.operand_index(OperandName::Addr).is_none()
-            || opcode.name().contains("ADDTID")
-        {
-            return None;
-        }
-        let mut parts: SmallVec<_> = smallvec![AddressPart::Mode(family.bits(), mode)];
+        let mode = AddressPart::Mode(opcode.flags() & FAMILIES, opcode.roles() & BUFFER_MODES, unit);
+        let mut parts: SmallVec<_> = smallvec![mode];
         for name in ADDRESS_OPERANDS {
             let Some(index) = opcode.operand_index(name) else { continue };
             let slot = code.slots_of(step).get(index).filter(|slot| !slot.has(RegisterFlags::UNDEF))?;

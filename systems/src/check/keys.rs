@@ -43,7 +43,8 @@ impl<'a> Keys<'a> {
         let mut keys = Self { code, fingerprints: vec![0; code.steps.len()] };
         let mut merges = vec![0; values.merges.len()];
         for _ in 0..FINGERPRINT_ROUNDS {
-            for index in flow.order.iter().flat_map(|&block| code.blocks[block as usize].steps.clone()) {
+            for index in flow.graph.order.iter().flat_map(|&block| code.blocks[block as usize].steps.clone())
+            {
                 let step = &code.steps[index];
                 let mut hasher = keys.hash_operation(step);
                 for (slot, read) in code.slots_of(step).iter().zip(step.first_slot..) {

@@ -5,7 +5,7 @@
 //! that a question leads to is taken to be within the bound until its operands show otherwise.
 
 use ahash::AHashMap;
-use wavelift_components::target::{Opcode, OpcodeFlags};
+use wavelift_components::target::{OpcodeFlags, OpcodeRoles};
 
 use super::flow::Flow;
 use super::snapshot::{Slot, Step};
@@ -26,13 +26,13 @@ const ALWAYS: Condition = Condition::All(Vec::new());
 
 pub(super) struct Masks<'a> {
     values: &'a Values<'a>,
-    flow: &'a Flow<'a>,
+    flow: &'a Flow,
     /// By bound and mask.
     known: AHashMap<(Value, Mask), bool>,
 }
 
 impl<'a> Masks<'a> {
-    pub fn new(values: &'a Values<'a>, flow: &'a Flow<'a>) -> Self {
+    pub fn new(values: &'a Values<'a>, flow: &'a Flow) -> Self {
         Self { values, flow, known: AHashMap::new() }
     }
 
@@ -106,29 +106,35 @@ impl<'a> Masks<'a> {
 
     fn condition_of_result(&self, step: &Step, slot: u32) -> Condition {
         let exec = Some((self.values.exec_at(step), 0));
-        let name = step.opcode().name();
+        let is = |roles| step.opcode().roles().intersects(roles);
         let source = |index| self.operand(step, index);
         let is_first = slot == step.first_slot;
         if step.is(Traits::VECTOR)
             && step.opcode().flags().contains(OpcodeFlags::VALU)
             && !step.is(Traits::CROSS_LANE)
-            || ["V_CMPX_", "SI_KILL_", "SI_DEMOTE_"].iter().any(|prefix| name.starts_with(prefix))
-            || name.contains("_SAVEEXEC_") && is_first
+            || is(OpcodeRoles::DROPS_LANES)
+            || is(OpcodeRoles::SAVES_EXEC) && is_first
         {
             return Condition::All(vec![exec]);
         }
-        let operation = name.strip_prefix("S_").and_then(|name| Some(name.split_once("_B")?.0));
-        match if step.opcode() == Opcode::COPY { Some("MOV") } else { operation } {
-            Some("AND_SAVEEXEC") => Condition::Any(vec![exec, source(1)]),
-            Some("OR_SAVEEXEC" | "XOR_SAVEEXEC") => Condition::All(vec![exec, source(1)]),
-            _ if !is_first => NEVER,
-            Some("MOV") if self.is_zero(step, 1) => ALWAYS,
-            Some("MOV" | "ANDN2") => Condition::All(vec![source(1)]),
-            Some("AND") => Condition::Any(vec![source(1), source(2)]),
-            Some("OR" | "XOR" | "CSELECT") => Condition::All(
+        if is(OpcodeRoles::SAVES_EXEC) && is(OpcodeRoles::AND) {
+            Condition::Any(vec![exec, source(1)])
+        } else if is(OpcodeRoles::SAVES_EXEC) && is(OpcodeRoles::OR | OpcodeRoles::XOR) {
+            Condition::All(vec![exec, source(1)])
+        } else if !is_first {
+            NEVER
+        } else if is(OpcodeRoles::MOVE) && self.is_zero(step, 1) {
+            ALWAYS
+        } else if is(OpcodeRoles::MOVE | OpcodeRoles::AND_NOT) {
+            Condition::All(vec![source(1)])
+        } else if is(OpcodeRoles::AND) {
+            Condition::Any(vec![source(1), source(2)])
+        } else if is(OpcodeRoles::OR | OpcodeRoles::XOR | OpcodeRoles::SELECT) {
+            Condition::All(
                 [1, 2].into_iter().filter(|&index| !self.is_zero(step, index)).map(source).collect(),
-            ),
-            _ => NEVER,
+            )
+        } else {
+            NEVER
         }
     }
 

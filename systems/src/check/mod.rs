@@ -1,7 +1,8 @@
 //! The checker: is one function a valid rescheduling of another, recomputed values included?
 //!
-//! It shares no logic with the passes that it guards, and needs no record of what they did. It sees
-//! two [`Snapshot`]s with the same blocks and edges, and proves that they behave alike:
+//! It shares no logic with the passes that it guards, not even dominators or loops (`graph`), and needs
+//! no record of what they did. It sees two [`Snapshot`]s with the same blocks and edges, and proves that
+//! they behave alike:
 //!
 //! 1. `values` puts each in SSA form, by lane and by physical register unit, so that every read names
 //!    the write or the merge that it sees.
@@ -15,6 +16,7 @@
 //! 4. Where a pure operation has left its place or has been duplicated, `recompute` asks whether it
 //!    may, and `masks` proves that it ran in all the lanes that its reader needs.
 //! 5. `order` checks that barriers, and accesses that `alias` cannot tell apart, keep their order.
+//! 6. `waterfall` checks that no write endangers a value which llc takes for dead while lanes wait for it.
 //!
 //! Iterations of a loop cannot be confused. A value stands for its *latest* execution, and in SSA
 //! form an operand's definition dominates its user's, so no operand can run again between a result
@@ -27,6 +29,7 @@
 mod alias;
 mod cells;
 mod flow;
+mod graph;
 mod keys;
 mod masks;
 mod order;
@@ -37,6 +40,7 @@ mod report;
 mod snapshot;
 mod traits;
 mod values;
+mod waterfall;
 
 use ahash::AHashSet;
 use bevy_ecs::prelude::*;

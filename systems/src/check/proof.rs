@@ -12,6 +12,7 @@ use super::report::{Side, Violation};
 use super::snapshot::{Kind, Slot, Snapshot, Step};
 use super::traits::Traits;
 use super::values::{Value, Values};
+use super::waterfall::check_waiting_lanes;
 
 const NO_STEP: u32 = u32::MAX;
 /// In the place of a partner, for a load that is proven to read part of an older one.
@@ -39,7 +40,7 @@ pub(super) struct Proof<'a> {
     after: &'a Snapshot,
     old: &'a Values<'a>,
     new: &'a Values<'a>,
-    flow: &'a Flow<'a>,
+    flow: &'a Flow,
     rules: Rules<'a>,
     /// The first partner of each new step, and of each old one.
     originals: Vec<u32>,
@@ -52,7 +53,7 @@ pub(super) struct Proof<'a> {
 }
 
 impl<'a> Proof<'a> {
-    pub fn new(old: &'a Values<'a>, new: &'a Values<'a>, flow: &'a Flow<'a>) -> Self {
+    pub fn new(old: &'a Values<'a>, new: &'a Values<'a>, flow: &'a Flow) -> Self {
         Self {
             before: old.code,
             after: new.code,
@@ -74,7 +75,9 @@ impl<'a> Proof<'a> {
             (self.images[old as usize], self.originals[new as usize]) = (new, old);
         }
         anchors.iter().try_for_each(|&pair| self.prove_pair(pair))?;
-        self.check_unused(keys)
+        self.check_unused(keys)?;
+        let original = |new: u32| Some(self.originals[new as usize]).filter(|&old| old < PART_OF_A_LOAD);
+        check_waiting_lanes(self.old, self.new, self.flow, original)
     }
 
     fn prove_pair(&mut self, (old, new): Pair) -> Result<(), Violation> {
@@ -151,8 +154,8 @@ impl<'a> Proof<'a> {
     fn claim_lanes(&mut self, old: (u32, u8), new: (u32, u8), lanes: u8) {
         let mut done = 0;
         while done < lanes {
-            let (old_value, old_lane, old_left) = piece_at(self.old, old.0, old.1 + done);
-            let (new_value, new_lane, new_left) = piece_at(self.new, new.0, new.1 + done);
+            let (old_value, old_lane, old_left) = self.old.piece_at(old.0, old.1 + done);
+            let (new_value, new_lane, new_left) = self.new.piece_at(new.0, new.1 + done);
             let count = old_left.min(new_left).min(lanes - done);
             self.open_claims.push(Claim::new((old_value, new_value), (old_lane, new_lane), count, new.0));
             done += count;
@@ -338,17 +341,6 @@ impl Claim {
     fn new((old, new): (Value, Value), (old_lane, new_lane): (u8, u8), lanes: u8, reader: u32) -> Self {
         Self { old, new, old_lane, new_lane, lanes, reader, is_merged: false, is_excused: false }
     }
-}
-
-/// The source of a read at `offset`, that lane's place in its register, and how many lanes share the source.
-fn piece_at(values: &Values, slot: u32, offset: u8) -> (Value, u8, u8) {
-    let mut end = 0;
-    let piece = values.pieces(slot).iter().find(|piece| {
-        end += piece.lanes;
-        end > offset
-    });
-    let value = piece.expect("the pieces of a read cover it").value;
-    (value, values.code.slots[slot as usize].first_lane + offset, end - offset)
 }
 
 /// The kinds of both registers, if a step copies between virtual ones, each lane to its like.

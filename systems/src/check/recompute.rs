@@ -2,16 +2,16 @@
 
 use ahash::AHashSet;
 use wavelift_components::RegisterFlags;
-use wavelift_components::target::{OpcodeFlags, OperandName, PhysReg};
+use wavelift_components::target::{OpcodeFlags, OpcodeRoles, OperandName, PhysReg, SCALE_OFFSET};
 
 use super::flow::Flow;
+use super::graph::Loop;
 use super::masks::Masks;
 use super::pairing::{Pair, is_alike};
 use super::report::{Side, Violation};
 use super::snapshot::{Kind, Slot, Snapshot, Step, is_exec};
 use super::traits::Traits;
 use super::values::{Value, Values};
-use crate::flow::LoopId;
 
 /// The read, in the new function, that a recomputed value serves.
 #[derive(Clone, Copy)]
@@ -24,14 +24,14 @@ pub(super) struct Reader {
 pub(super) struct Rules<'a> {
     old: &'a Values<'a>,
     new: &'a Values<'a>,
-    flow: &'a Flow<'a>,
+    flow: &'a Flow,
     masks: Masks<'a>,
     /// Old values that are the same in every iteration of a loop.
-    steady: AHashSet<(LoopId, Value)>,
+    steady: AHashSet<(Loop, Value)>,
 }
 
 impl<'a> Rules<'a> {
-    pub fn new(old: &'a Values<'a>, new: &'a Values<'a>, flow: &'a Flow<'a>) -> Self {
+    pub fn new(old: &'a Values<'a>, new: &'a Values<'a>, flow: &'a Flow) -> Self {
         Self { old, new, flow, masks: Masks::new(new, flow), steady: AHashSet::new() }
     }
 
@@ -83,7 +83,7 @@ impl<'a> Rules<'a> {
             )
         } else if is_mask && !new.opcode().flags().contains(OpcodeFlags::VALU) {
             "has a scalar result that depends on $exec, and runs under another".into()
-        } else if !self.flow.is_reducible() && old.block != new.block {
+        } else if !self.flow.graph.is_reducible && old.block != new.block {
             "runs under another $exec in a function with irreducible loops".into()
         } else if is_mask && self.flow.divergent_loop_left(old.block, user.block).or(loop_left).is_some() {
             "recomputes a lane mask outside the divergent loop that made it".into()
@@ -114,7 +114,7 @@ impl<'a> Rules<'a> {
     /// Whether the scalar operands of an old step are the same in every iteration of a loop.
     ///
     /// A lane that leaves early keeps its vector registers, but scalar ones move on with the wave.
-    fn has_steady_scalars(&mut self, step: &Step, id: LoopId) -> bool {
+    fn has_steady_scalars(&mut self, step: &Step, id: Loop) -> bool {
         let old = self.old;
         let sources = |step: &Step, is_wanted: fn(&Slot) -> bool| {
             let slots = old.code.slots_of(step).iter().zip(step.first_slot..);
@@ -123,7 +123,7 @@ impl<'a> Rules<'a> {
         };
         let mut pending: Vec<_> = sources(step, |slot| slot.kind != Kind::Vector).collect();
         while let Some(value) = pending.pop() {
-            let is_inside = old.block_of(value).is_some_and(|block| self.flow.is_in_loop(id, block));
+            let is_inside = old.block_of(value).is_some_and(|block| self.flow.graph.is_in_loop(id, block));
             // One unsteady value ends the whole proof, so the entry may be made ahead of its operands.
             if is_inside && self.steady.insert((id, value)) {
                 match value {
@@ -172,7 +172,7 @@ pub(super) fn is_part_of_load(old: (&Snapshot, &Step), new: (&Snapshot, &Step), 
     let (old_slots, new_slots) = (old.0.slots_of(old.1), new.0.slots_of(new.1));
     let is_kept =
         |index| index == wide.offset_index || is_alike(old.0, &old_slots[index], new.0, &new_slots[index]);
-    wide.form == narrow.form
+    wide.offset_index == narrow.offset_index
         && old_slots.len() == new_slots.len()
         && (1..old_slots.len()).all(is_kept)
         && wide.bytes.start <= narrow.bytes.start
@@ -181,24 +181,26 @@ pub(super) fn is_part_of_load(old: (&Snapshot, &Step), new: (&Snapshot, &Step), 
 }
 
 struct ScalarLoad {
-    /// How it is addressed: `IMM` or `SGPR_IMM`.
-    form: &'static str,
+    /// It also tells the ways of addressing apart.
     offset_index: usize,
     /// What it reads, counted from its base.
     bytes: std::ops::Range<i64>,
 }
 
 impl ScalarLoad {
+    /// Not a load from a buffer, whose range is checked, or with an offset that is scaled by its width.
     fn of(code: &Snapshot, step: &Step) -> Option<Self> {
-        let (width, form) = step.opcode().name().strip_prefix("S_LOAD_DWORD")?.split_once('_')?;
-        let dwords: i64 = width.strip_prefix('X').map_or(Ok(1), str::parse).ok()?;
-        let offset_index = step.opcode().operand_index(OperandName::Offset)?;
-        let slots = code.slots_of(step);
-        // The oldest GPUs count the offset in dwords.
-        let unit = if code.target.generation() < 8 { 4 } else { 1 };
-        let start = i64::from(i32::try_from(slots.get(offset_index)?.number()?).ok()?) * unit;
-        let load =
-            Self { form: form.trim_end_matches("_ec"), offset_index, bytes: start..start + 4 * dwords };
-        (slots[0].is_virtual() && i64::from(slots[0].lanes) == 2 * dwords).then_some(load)
+        let (opcode, slots) = (step.opcode(), code.slots_of(step));
+        let policy = slots.get(opcode.operand_index(OperandName::Cpol)?)?.number()?;
+        if !opcode.flags().contains(OpcodeFlags::SMEM)
+            || opcode.roles().contains(OpcodeRoles::SCALAR_BUFFER)
+            || policy & SCALE_OFFSET != 0 && opcode.operand_index(OperandName::Soffset).is_some()
+        {
+            return None;
+        }
+        let (offset_index, size) = (opcode.operand_index(OperandName::Offset)?, opcode.access_bytes()?);
+        let start = i64::from(code.target.offset_field(opcode)?.bytes(slots.get(offset_index)?.number()?)?);
+        let load = Self { offset_index, bytes: start..start + i64::from(size) };
+        (slots[0].is_virtual() && 2 * u32::from(slots[0].lanes) == size && size >= 4).then_some(load)
     }
 }

@@ -5,13 +5,14 @@ use std::ops::Range;
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{Bank, Opcode, PhysReg, Target, opcode};
 use wavelift_components::{
-    AccessRange, Annotations, Block, BlockId, Function, Instruction, InstructionFlags, MemoryAccess,
+    AccessRange, Annotations, Block, Function, Instruction, InstructionFlags, Layout, MemoryAccess,
     MemoryFacts, Operand, Operands, Origin, ReadFunction, Reg, RegisterFlags, RegisterName, RegisterOperand,
     Span, Text, VirtualRegister,
 };
 
+use super::graph::Search;
 use super::traits::Traits;
-use crate::flow::FlowGraph;
+use crate::lists::Lists;
 
 /// What an operand is, and so what its [`Slot::payload`] holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -55,6 +56,11 @@ impl Slot {
     #[inline]
     pub fn is_virtual(&self) -> bool {
         matches!(self.kind, Kind::Scalar | Kind::Vector)
+    }
+
+    /// Whether it is a register with a value for each lane.
+    pub fn is_vector(&self) -> bool {
+        self.kind == Kind::Vector || self.physical().is_some_and(|reg| reg.bank().is_vector())
     }
 
     /// Whether it is a register whose value is followed.
@@ -127,7 +133,6 @@ pub(super) struct RegisterFacts {
 
 #[derive(Clone, Debug)]
 pub(super) struct BlockFacts {
-    pub id: BlockId,
     pub number: u32,
     pub position: Span,
     pub steps: Range<usize>,
@@ -140,7 +145,8 @@ pub struct Snapshot {
     pub(super) position: Span,
     pub(super) text: Text,
     pub(super) memory: MemoryFacts,
-    pub(super) graph: FlowGraph,
+    /// For each place in the layout, the places that it leads to.
+    pub(super) successors: Lists<u32>,
     /// In layout order.
     pub(super) blocks: Vec<BlockFacts>,
     /// Each block's place in the layout, by its id.
@@ -176,9 +182,10 @@ impl Snapshot {
         snapshot.steps.reserve(count);
         snapshot.slots.reserve(6 * count);
         let mut epoch = 0;
-        for &id in world.blocks() {
+        let search = Search::of(&snapshot.successors);
+        for (&id, place) in world.blocks().iter().zip(0..) {
             let start = snapshot.steps.len();
-            let regions = if snapshot.graph.rank(id).is_some() { world.regions_of(id) } else { &[] };
+            let regions = if search.reaches(place) { world.regions_of(id) } else { &[] };
             for &entity in regions.iter().flat_map(|&region| world.body(region)) {
                 let data = instructions.as_ref().and_then(|query| query.get(entity).ok());
                 snapshot.add_instruction(data.expect("a body holds instructions"), &operands);
@@ -186,15 +193,18 @@ impl Snapshot {
             snapshot.number_block(start, &mut epoch);
             let entity = world.block_entity(id);
             let (number, position) = (world.component::<Block>(entity).number, world.position(entity));
-            snapshot.blocks.push(BlockFacts { id, number, position, steps: start..snapshot.steps.len() });
+            snapshot.blocks.push(BlockFacts { number, position, steps: start..snapshot.steps.len() });
         }
         snapshot
     }
 
     fn without_code(world: &World) -> Self {
-        let graph = FlowGraph::of(world);
-        let mut places = vec![0; graph.block_count()];
+        let mut places = vec![0; world.resource::<Layout>().count()];
         world.blocks().iter().zip(0..).for_each(|(block, place)| places[block.index()] = place);
+        let mut successors = Lists::default();
+        for &block in world.blocks() {
+            successors.push_list(world.successors(block).iter().map(|next| places[next.block.index()]));
+        }
         let unused = RegisterFacts { name: RegisterName::Number(0), lanes: 1, kind: Kind::Scalar };
         let mut registers = vec![unused; world.register_count()];
         let mut has_whole_wave_code = false;
@@ -212,7 +222,7 @@ impl Snapshot {
             position: world.resource::<Function>().position,
             text: world.resource::<Text>().clone(),
             memory: world.resource::<MemoryFacts>().clone(),
-            graph,
+            successors,
             blocks: Vec::new(),
             places,
             registers,

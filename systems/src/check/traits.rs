@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use bitflags::bitflags;
-use wavelift_components::target::{Opcode, OpcodeFlags};
+use wavelift_components::target::{Opcode, OpcodeFlags, OpcodeRoles, opcode};
 use wavelift_components::{AccessFlags, AddressSpace, MemoryAccess};
 
 bitflags! {
@@ -72,29 +72,20 @@ const BY_FLAG: [(OpcodeFlags, Traits); 16] = [
     (OpcodeFlags::DEBUG, Traits::DEBUG),
 ];
 
-/// By words that an opcode's name may contain.
-const BY_WORD: [(&[&str], Traits); 7] = [
-    (&["S_SETREG", "S_SETPRIO", "S_SET_GPR_IDX_", "INLINEASM_BR"], Traits::BOUNDARY),
-    (&["INLINEASM", "PHI", "S_GETPC", "SI_PS_LIVE", "LIFETIME_"], Traits::KEPT.union(Traits::CROSS_LANE)),
-    (
-        &[
-            "READLANE",
-            "READFIRSTLANE",
-            "WRITELANE",
-            "PERMLANE",
-            "PERMUTE",
-            "SWIZZLE",
-            "MFMA",
-            "SMFMAC",
-            "_TR",
-        ],
-        Traits::CROSS_LANE,
-    ),
-    (&["SOFT_WQM", "STRICT_WQM", "WWM", "SET_INACTIVE", "WHOLE_WAVE"], Traits::WHOLE_WAVE),
-    (&["V_CNDMASK_", "V_ADDC_", "V_SUBB_", "V_SUBBREV_"], Traits::TAKES_MASK),
-    (&["S_SET_GPR_IDX_ON"], Traits::STARTS_INDEXING),
-    (&["S_SET_GPR_IDX_OFF"], Traits::ENDS_INDEXING),
+const BY_ROLE: [(OpcodeRoles, Traits); 7] = [
+    (OpcodeRoles::BOUNDARY, Traits::BOUNDARY),
+    (OpcodeRoles::UNREPEATABLE, Traits::KEPT),
+    (OpcodeRoles::CROSS_LANE, Traits::CROSS_LANE),
+    (OpcodeRoles::WHOLE_WAVE, Traits::WHOLE_WAVE),
+    (OpcodeRoles::READS_MASK, Traits::TAKES_MASK),
+    (OpcodeRoles::STARTS_INDEXING, Traits::STARTS_INDEXING),
+    (OpcodeRoles::ENDS_INDEXING, Traits::ENDS_INDEXING),
 ];
+
+/// Their side effects only keep LLVM from deleting them.
+const HINTS: [Opcode; 3] = [opcode!("SCHED_BARRIER"), opcode!("SCHED_GROUP_BARRIER"), opcode!("IGLP_OPT")];
+/// What these do is not in their opcode.
+const OPAQUE: [Opcode; 3] = [Opcode::INLINEASM, Opcode::INLINEASM_BR, Opcode::PHI];
 
 impl Traits {
     /// What holds for every instruction with this opcode, unless its operands say otherwise.
@@ -110,17 +101,15 @@ impl Traits {
 
     #[cold]
     fn work_out(opcode: Opcode) -> Self {
-        let (flags, name) = (opcode.flags(), opcode.name());
-        if matches!(name, "SCHED_BARRIER" | "SCHED_GROUP_BARRIER" | "IGLP_OPT") {
+        if HINTS.contains(&opcode) {
             return Self::KNOWN | Self::KEPT;
         }
-        // `_TR` is for transposing loads.
-        let plain_name = name.replace("_TRUNC", "").replace("_TRIG", "");
-        let by_flag = BY_FLAG.iter().filter(|row| flags.contains(row.0)).map(|row| row.1);
-        let by_word = BY_WORD.iter().filter(|row| row.0.iter().any(|word| plain_name.contains(word)));
-        let mut traits: Self = by_flag.chain(by_word.map(|row| row.1)).collect();
+        let by_flag = BY_FLAG.iter().filter(|row| opcode.flags().contains(row.0)).map(|row| row.1);
+        let by_role = BY_ROLE.iter().filter(|row| opcode.roles().contains(row.0)).map(|row| row.1);
+        let opaque = OPAQUE.contains(&opcode).then_some(Self::KEPT | Self::CROSS_LANE);
+        let mut traits: Self = by_flag.chain(by_role).chain(opaque).collect();
         traits.set(Self::HAS_TIE, (0..opcode.operand_count()).any(|index| opcode.tied_to(index).is_some()));
-        traits | Self::KNOWN | if name == "WQM" { Self::WHOLE_WAVE } else { Self::empty() }
+        traits | Self::KNOWN
     }
 
     /// What the second operand of inline assembly declares.

@@ -102,6 +102,17 @@ impl<'a> Values<'a> {
         })
     }
 
+    /// The source of a read at `offset`, that lane's place in its register, and how many lanes share the source.
+    pub fn piece_at(&self, slot: u32, offset: u8) -> (Value, u8, u8) {
+        let mut end = 0;
+        let piece = self.pieces(slot).iter().find(|piece| {
+            end += piece.lanes;
+            end > offset
+        });
+        let value = piece.expect("the pieces of a read cover it").value;
+        (value, self.code.slots[slot as usize].first_lane + offset, end - offset)
+    }
+
     /// A merge's value on each incoming edge.
     pub fn inputs(&self, merge: u32) -> &[Value] {
         let merge = self.merges[merge as usize];
@@ -173,7 +184,7 @@ impl Survey {
         let mut survey = Self { usage: vec![unused; cells.count], writes: Vec::new() };
         survey.usage[EXEC_CELL as usize].is_read_unwritten = true;
         // Without a frontier there is no merge, and the survey is not needed.
-        let blocks = if flow.frontiers.items().is_empty() { &[][..] } else { &flow.order };
+        let blocks = if flow.frontiers.items().is_empty() { &[][..] } else { &flow.graph.order };
         for &block in blocks {
             for step in &code.steps[code.blocks[block as usize].steps.clone()] {
                 let slots = code.slots_of(step);
@@ -273,8 +284,8 @@ impl Naming<'_, '_> {
     fn walk(mut self, flow: &Flow, merged: &Lists<u32>) {
         let code = self.values.code;
         let mut path: Vec<(u32, usize)> = Vec::new();
-        for &block in &flow.order {
-            let parent = flow.parent(block);
+        for &block in &flow.graph.order {
+            let parent = flow.graph.parent(block);
             while let Some((_, mark)) = path.pop_if(|(open, _)| Some(*open) != parent) {
                 self.state.go_back_to(mark);
             }

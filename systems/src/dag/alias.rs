@@ -1,12 +1,11 @@
 //! Whether two instructions may touch the same memory. When in doubt, they may.
 
 use bitflags::bitflags;
-use wavelift_components::target::OpcodeFlags;
 use wavelift_components::{
     AccessTypeId, AddressSpace, AliasScope, MemoryAccess, MemoryFacts, MemoryObject, ScopeListId,
 };
 
-use crate::region::{BasePart, Digest, Node, NodeId, Traits};
+use crate::region::{AddressKind, BasePart, Digest, Node, NodeId, Traits};
 
 bitflags! {
     /// The memories that an address may lie in.
@@ -35,7 +34,7 @@ impl Memories {
 /// A base address. Two that are equal hold the same value.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Base {
-    kind: OpcodeFlags,
+    kind: AddressKind,
     parts: [BasePart; 3],
     /// One more than the last node that wrote any of its registers.
     version: u32,

@@ -8,10 +8,11 @@ use super::alias::Footprints;
 use super::hints::HintOrder;
 use super::memory::MemoryOrder;
 use super::physical::PhysicalOrder;
+use super::waterfall::VectorOrder;
 use super::{Dag, Edge, EdgeKind, Timing, clusters};
 use crate::lists::Lists;
 use crate::pressure::Values;
-use crate::region::{Digest, NodeId, Traits};
+use crate::region::{Digest, NodeId, Traits, is_waterfall_head};
 
 /// The edges found so far.
 pub(super) struct Edges {
@@ -86,6 +87,7 @@ impl<'w> Builder<'w> {
             .intersects(Traits::STORE | Traits::BARRIER)
             .then(|| MemoryOrder::new(self.target, &footprints));
         let mut hints = HintOrder::of(self.world, digest, keeps_groups);
+        let mut vectors = is_waterfall_head(self.world, region).then(VectorOrder::default);
         self.physical.clear();
         for node in (0..count).map(NodeId::new) {
             edges.node = node;
@@ -96,6 +98,9 @@ impl<'w> Builder<'w> {
             }
             if let Some(hints) = &mut hints {
                 hints.add(node, &mut edges);
+            }
+            if let Some(vectors) = &mut vectors {
+                vectors.add(digest, node, &mut edges);
             }
             edges.predecessors.close();
         }

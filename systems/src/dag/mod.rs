@@ -11,6 +11,7 @@ mod memory;
 mod metrics;
 mod physical;
 mod timing;
+mod waterfall;
 
 use bevy_ecs::prelude::*;
 

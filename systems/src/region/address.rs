@@ -1,7 +1,9 @@
 //! Addresses that are a base and a constant offset.
 
-use wavelift_components::target::{Opcode, OpcodeFlags, OperandName, PhysReg, SubReg};
-use wavelift_components::{MemoryAccess, Operand, Reg, VirtualReg};
+use wavelift_components::target::{
+    Opcode, OpcodeFlags, OpcodeRoles, OperandName, PhysReg, SCALE_OFFSET, SubReg, Target,
+};
+use wavelift_components::{Operand, Reg, VirtualReg};
 
 use super::NodeId;
 
@@ -9,7 +11,10 @@ use super::NodeId;
 const BASES: [(OpcodeFlags, &[OperandName]); 4] = [
     (OpcodeFlags::DS, &[OperandName::Addr]),
     (OpcodeFlags::FLAT, &[OperandName::Vaddr, OperandName::Saddr]),
-    (OpcodeFlags::MUBUF, &[OperandName::Srsrc, OperandName::Vaddr, OperandName::Soffset]),
+    (
+        OpcodeFlags::MUBUF.union(OpcodeFlags::MTBUF),
+        &[OperandName::Srsrc, OperandName::Vaddr, OperandName::Soffset],
+    ),
     (OpcodeFlags::SMEM, &[OperandName::Sbase, OperandName::Soffset]),
 ];
 
@@ -26,13 +31,22 @@ pub enum BasePart {
     Immediate(i32),
 }
 
+/// What the operands of a base mean.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct AddressKind {
+    encoding: OpcodeFlags,
+    mode: OpcodeRoles,
+    /// The bytes that a step of the offset in a register stands for.
+    scale: u32,
+}
+
 /// How a memory instruction forms its address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Address {
     /// The instruction.
     pub node: NodeId,
-    /// The kind of instruction, which says what the base means.
-    pub kind: OpcodeFlags,
+    /// What the base means.
+    pub kind: AddressKind,
     /// The base.
     pub base: [BasePart; 3],
     /// The bytes touched, as ranges from the base. Most instructions touch one, and repeat it here.
@@ -40,34 +54,19 @@ pub struct Address {
 }
 
 impl Address {
-    pub(super) fn of(
-        node: NodeId,
-        opcode: Opcode,
-        operands: &[Operand],
-        accesses: &[MemoryAccess],
-    ) -> Option<Self> {
-        let &(kind, names) = BASES.iter().find(|(kind, _)| opcode.flags().contains(*kind))?;
+    pub(super) fn of(target: Target, node: NodeId, opcode: Opcode, operands: &[Operand]) -> Option<Self> {
+        let &(encoding, names) = BASES.iter().find(|(encoding, _)| opcode.flags().intersects(*encoding))?;
+        let (field, size) = (target.offset_field(opcode)?, opcode.access_bytes()?);
         let operand = |name| operands.get(opcode.operand_index(name)?);
-        let immediate = |name| i32::try_from(operand(name)?.immediate()?).ok();
-        let is_indexed = kind == OpcodeFlags::MUBUF && !opcode.name().contains("_OFF");
-        if is_indexed || immediate(OperandName::Gds).is_some_and(|gds| gds != 0) {
+        let setting = |name| operand(name).map_or(Some(0), Operand::immediate);
+        // GDS addresses start from `$m0`, and swizzling scatters the bytes of a buffer.
+        if setting(OperandName::Gds)? != 0 || setting(OperandName::Swz)? != 0 {
             return None;
         }
-        let bytes = match (immediate(OperandName::Offset0).zip(immediate(OperandName::Offset1)), accesses) {
-            (Some((first, second)), _) => {
-                // The two offsets count elements, or rows of 64 elements.
-                let element = if opcode.name().contains("_B64") { 8 } else { 4 };
-                let unit = if opcode.name().contains("ST64") { 64 * element } else { element };
-                [first, second].map(|offset| (offset & 0xff) * unit).map(|start| (start, start + element))
-            }
-            (None, [access]) => {
-                // MIR holds the unsigned 16 bits of a DS offset sign-extended.
-                let start =
-                    immediate(OperandName::Offset)? & if kind == OpcodeFlags::DS { 0xffff } else { -1 };
-                [(start, start.checked_add_unsigned(access.size?)?); 2]
-            }
-            // A transfer between global memory and LDS has two addresses.
-            (None, _) => return None,
+        let range = |name| field.bytes(setting(name)?).map(|start| (start, start + size as i32));
+        let bytes = match opcode.operand_index(OperandName::Offset1) {
+            Some(_) => [range(OperandName::Offset0)?, range(OperandName::Offset1)?],
+            None => [range(OperandName::Offset)?; 2],
         };
         let mut base = [BasePart::Absent; 3];
         for (part, operand) in
@@ -75,7 +74,11 @@ impl Address {
         {
             *part = BasePart::of(operand)?;
         }
-        let kind = kind | opcode.flags() & (OpcodeFlags::FLAT_GLOBAL | OpcodeFlags::FLAT_SCRATCH);
+        let kind = AddressKind {
+            encoding: encoding | opcode.flags() & (OpcodeFlags::FLAT_GLOBAL | OpcodeFlags::FLAT_SCRATCH),
+            mode: opcode.roles() & (OpcodeRoles::BUFFER_INDEX | OpcodeRoles::BUFFER_OFFSET),
+            scale: if setting(OperandName::Cpol)? & SCALE_OFFSET == 0 { 1 } else { size },
+        };
         base.iter().any(|part| matches!(part, BasePart::Virtual(..))).then_some(Self {
             node,
             kind,

@@ -2,7 +2,7 @@
 
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::SystemParam;
-use wavelift_components::target::{LaneMask, Opcode, OpcodeFlags, PhysReg, RegClass};
+use wavelift_components::target::{LaneMask, Opcode, OpcodeFlags, PhysReg, RegClass, Target};
 use wavelift_components::{
     Annotations, Instruction, LaneUse, MemoryFacts, Operand, Operands, Reg, RegisterFlags, RegisterOperand,
     Registers, VirtualReg, VirtualRegister,
@@ -19,6 +19,7 @@ pub(super) struct Code<'w, 's> {
     registers: Query<'w, 's, &'static VirtualRegister>,
     register_list: Res<'w, Registers>,
     memory: Res<'w, MemoryFacts>,
+    target: Res<'w, Target>,
 }
 
 pub(super) struct Gatherer<'a, 'w, 's> {
@@ -112,12 +113,7 @@ impl<'a, 'w, 's> Gatherer<'a, 'w, 's> {
         }
         if node.traits.intersects(Traits::LOAD | Traits::STORE | Traits::INVARIANT_LOAD) {
             let id = NodeId::new(digest.nodes.len());
-            digest.addresses.extend(Address::of(
-                id,
-                node.opcode,
-                &operands,
-                &self.code.memory[node.accesses],
-            ));
+            digest.addresses.extend(Address::of(*self.code.target, id, node.opcode, &operands));
         }
         self.operands = operands;
         digest.references.close();

@@ -10,6 +10,7 @@ mod gather;
 mod map;
 mod reorder;
 mod traits;
+mod waterfall;
 
 use bevy_ecs::change_detection::Tick;
 use bevy_ecs::prelude::*;
@@ -19,11 +20,12 @@ use wavelift_components::{
     RegisterOperand, VirtualRegister,
 };
 
-pub use address::{Address, BasePart};
+pub use address::{Address, AddressKind, BasePart};
 pub use digest::{Digest, LocalReg, LocalRegister, Node, NodeId, PhysicalReference, Reference};
 pub use map::RegionMap;
 pub use reorder::{Order, set_order};
 pub use traits::Traits;
+pub use waterfall::is_waterfall_head;
 
 use crate::checkpoint::{self, change, replace};
 use crate::dag::Dag;

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use bitflags::bitflags;
-use wavelift_components::target::{Opcode, OpcodeFlags, PhysReg, opcode};
+use wavelift_components::target::{Opcode, OpcodeFlags, OpcodeRoles, PhysReg, opcode};
 use wavelift_components::{AccessFlags, AddressSpace, Instruction, InstructionFlags, MemoryAccess, Operand};
 
 bitflags! {
@@ -52,17 +52,12 @@ bitflags! {
     }
 }
 
-/// Traits that do not follow from an opcode's flags, by parts of its name.
-const NAME_TRAITS: [(&[&str], Traits); 5] = [
-    (&["PHI", "INLINEASM_BR", "S_SETREG", "S_SETPRIO", "S_SET_GPR_IDX_"], Traits::PINNED),
-    (&["WQM", "WWM", "SET_INACTIVE", "WHOLE_WAVE"], Traits::WHOLE_WAVE),
-    // The last few are loads that transpose.
-    (
-        &["LANE", "PERMUTE", "SWIZZLE", "MFMA", "_TR_", "_TR4_", "_TR6_", "_TR8_", "_TR16_"],
-        Traits::CROSS_LANE,
-    ),
-    (&["S_GETPC", "S_GETREG", "MOVREL", "SI_PS_LIVE"], Traits::UNREPEATABLE),
-    (&["V_CNDMASK_B", "V_ADDC_U32", "V_SUBB_U32", "V_SUBBREV_U32"], Traits::READS_MASK),
+const ROLE_TRAITS: [(OpcodeRoles, Traits); 5] = [
+    (OpcodeRoles::BOUNDARY, Traits::PINNED),
+    (OpcodeRoles::WHOLE_WAVE, Traits::WHOLE_WAVE),
+    (OpcodeRoles::CROSS_LANE, Traits::CROSS_LANE),
+    (OpcodeRoles::UNREPEATABLE, Traits::UNREPEATABLE),
+    (OpcodeRoles::READS_MASK, Traits::READS_MASK),
 ];
 
 const SCHED_BARRIER: Opcode = opcode!("SCHED_BARRIER");
@@ -98,6 +93,7 @@ impl Traits {
                 Self::CROSS_LANE
             }
             Opcode::INLINEASM => Self::CROSS_LANE | Self::BARRIER,
+            Opcode::PHI => Self::PINNED,
             Opcode::COPY if operands.iter().take(2).any(is_allocatable_physical) => Self::PINNED,
             _ => Self::of_opcode(opcode) | Self::of_accesses(opcode.flags(), accesses),
         };
@@ -129,11 +125,10 @@ impl Traits {
             .iter()
             .filter(|(flags, _)| opcode.flags().intersects(*flags))
             .map(|&(_, traits)| traits);
-        let by_name =
-            NAME_TRAITS.iter().filter(|(parts, _)| parts.iter().any(|part| opcode.name().contains(part)));
+        let by_roles = ROLE_TRAITS.iter().filter(|(role, _)| opcode.roles().contains(*role));
         let is_tied = (0..opcode.operand_count()).any(|operand| opcode.tied_to(operand).is_some());
         by_flags
-            .chain(by_name.map(|&(_, traits)| traits))
+            .chain(by_roles.map(|&(_, traits)| traits))
             .chain(is_tied.then_some(Self::UNREPEATABLE))
             .collect()
     }

@@ -36,7 +36,7 @@ pub(super) fn narrow_load(
     let (start, offset_index) =
         (first / dwords * dwords, instruction.opcode.operand_index(OperandName::Offset)?);
     let offset = Some(operands[offset_index].immediate()? + 4 * i64::from(start))
-        .filter(|offset| (0..=MAX_OFFSET).contains(offset))?;
+        .filter(|offset| (0..=MAX_OFFSET).contains(offset) && offset % 4 == 0)?;
 
     result.sub = SubReg::covering(32 * start, 32 * dwords)?;
     instruction.opcode = if instruction.opcode == replayable { narrow_replayable } else { plain };

@@ -12,6 +12,7 @@ use super::purity::{self, Needs};
 use super::web::{LifeId, SlotId, StepId, Web};
 use crate::dag::Timing;
 use crate::pressure::File;
+use crate::region::is_waterfall_head;
 
 /// The longest chain of dependencies that is recomputed, and the most instructions at one site.
 const MAX_DEPTH: u32 = 4;
@@ -68,6 +69,14 @@ impl Web<'_> {
         }
         let mut recipe = Recipe { site, ..Recipe::default() };
         readers.iter().try_for_each(|&reader| self.recompute_read(reader, true, &mut recipe, purpose, 0))?;
+        if is_waterfall_head(self.line.world, self.line.map.entity(self.line.region(site)))
+            && recipe
+                .steps
+                .iter()
+                .any(|&step| self.needs(step).is_some_and(|needs| needs.contains(Needs::LANES)))
+        {
+            return Err(Refusal::NoPlace);
+        }
         if !recipe.writes_scc {
             return Ok(recipe);
         }

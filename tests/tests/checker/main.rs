@@ -5,6 +5,7 @@ mod generated;
 mod memory;
 mod recomputing;
 mod registers;
+mod waterfall;
 
 use wavelift::systems::check::{Snapshot, Violation, compare};
 use wavelift_tests::mir;

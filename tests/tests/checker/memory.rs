@@ -163,15 +163,16 @@ fn a_huge_block_in_reverse() {
     let access = |index: i32| match index % 3 {
         0 => store("%v", 4 * index, "store (s32), addrspace 1"),
         1 => load("%v", 4 * index, "load (s32), addrspace 1").replace("%a", &format!("%{index}")),
-        _ => format!(
-            "DS_WRITE_B32_gfx9 %w, %v, {}, 0, implicit $exec :: (store (s32), addrspace 3)",
-            4 * index
-        ),
+        _ => {
+            format!("DS_WRITE_B8_gfx9 %w, %v, {}, 0, implicit $exec :: (store (s8), addrspace 3)", index / 3)
+        }
     };
     let mut lines: Vec<_> = (0..100_000).map(access).collect();
     let run = |lines: &[String]| {
         let forward: Vec<_> = lines.iter().map(String::as_str).collect();
-        crate::check(&forward, &Vec::from_iter(forward.iter().rev().copied()))
+        let backward = Vec::from_iter(forward.iter().rev().copied());
+        // Only gfx12 has room for so many offsets.
+        crate::check_texts("gfx1201", &crate::kernel(&forward), &crate::kernel(&backward))
     };
     assert_eq!(run(&lines), Ok(()));
     lines[70_000] = store("%v", 4 * 30_000 + 2, "store (s32), addrspace 1");

@@ -118,6 +118,14 @@ fn narrower_scalar_loads() {
     accepts(&before, &[&after(24)]);
     rejects(&before, &[&after(20)], "reads %c");
     rejects(&before, &[&after(24).replace("IMM %p", "IMM %r.sub0_sub1")], "reads %r.sub0_sub1");
+    // A scaled offset counts in units of the load's width.
+    let by_register = |text: &str, policy: &str| {
+        let text = text.replace("IMM_ec %p,", "SGPR_IMM_ec %p, %s,").replace("IMM %p,", "SGPR_IMM %p, %s,");
+        text.replace("0 ::", policy)
+    };
+    let (before, after) = (before.join("\n"), after(24));
+    accepts(&[&by_register(&before, "0 ::")], &[&by_register(&after, "0 ::")]);
+    rejects(&[&by_register(&before, "2048 ::")], &[&by_register(&after, "2048 ::")], "reads %c");
 }
 
 #[test]

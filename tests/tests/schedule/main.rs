@@ -11,6 +11,7 @@ mod remat_safety;
 mod rollback;
 mod stages;
 mod targets;
+mod waterfall;
 
 use bevy_ecs::prelude::*;
 use proptest::test_runner::{Config, RngSeed};

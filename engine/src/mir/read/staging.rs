@@ -4,11 +4,15 @@ use std::ops::Range;
 
 use bevy_ecs::prelude::*;
 use smallvec::smallvec;
-use wavelift_components::target::OpcodeFlags;
+use wavelift_components::target::{OpcodeFlags, OpcodeRoles};
 use wavelift_components::{
-    AccessFlags, AddressSpace, Annotations, Block, Body, InRegion, Instruction, Layout, MemoryFacts, Operand,
-    OperandOf, Operands, Origin, PhysicalLiveIns, Region, Regions, Registers, Successors, VirtualRegister,
+    AddressSpace, Annotations, Block, Body, InRegion, Instruction, Layout, MemoryAccess, MemoryFacts,
+    Operand, OperandOf, Operands, Origin, PhysicalLiveIns, Region, Regions, Registers, Successors,
+    VirtualRegister,
 };
+
+const SHORT_POINTERS: [AddressSpace; 4] =
+    [AddressSpace::LOCAL, AddressSpace::REGION, AddressSpace::PRIVATE, AddressSpace::CONSTANT_32_BIT];
 
 /// An instruction of a [`Staging`].
 pub struct StagedInstruction {
@@ -66,7 +70,7 @@ impl Staging {
 
     /// Fills a world in which a function has just been begun.
     pub fn spawn(mut self, world: &mut World, registers: Vec<VirtualRegister>, next_register_number: u32) {
-        self.widen_lds_transfers();
+        self.drop_false_memory_facts();
         let entities = world.spawn_batch(registers).collect();
         world.insert_resource(Registers { entities, next_number: next_register_number });
 
@@ -88,17 +92,24 @@ impl Staging {
         world.insert_resource(self.memory);
     }
 
-    /// A load into LDS writes a row for the whole wave, but its memory operand shows one lane's share. So its
-    /// offset tells it apart from no other access.
-    fn widen_lds_transfers(&mut self) {
+    /// LLVM's memory operands can claim less than an instruction touches. Such claims tell it apart from nothing.
+    fn drop_false_memory_facts(&mut self) {
         for staged in &self.instructions {
-            let (flags, range) = (staged.instruction.opcode.flags(), staged.annotations.accesses);
-            if flags.contains(OpcodeFlags::MAY_LOAD) && !flags.contains(OpcodeFlags::DS) {
-                let accesses = self.memory.accesses[range.start as usize..range.end as usize].iter_mut();
-                let stores = accesses.filter(|access| access.flags.contains(AccessFlags::STORE));
-                for access in stores.filter(|access| access.address_space == AddressSpace::LOCAL) {
-                    access.pointer = None;
+            let (opcode, range) = (staged.instruction.opcode, staged.annotations.accesses);
+            let accesses = &mut self.memory.accesses[range.start as usize..range.end as usize];
+            let is_alone = accesses.len() == 1;
+            for access in accesses {
+                // An asynchronous transfer names only one of its two memories.
+                if is_alone && opcode.roles().contains(OpcodeRoles::LDS_DMA) {
+                    *access = MemoryAccess { flags: access.flags, ..MemoryAccess::default() };
                 }
+                // A load into LDS writes a row for the whole wave, but shows one lane's share.
+                let is_whole =
+                    opcode.access_bytes().is_some_and(|bytes| !is_alone || access.size >= Some(bytes));
+                // Offsets from a 32-bit pointer wrap, so two that lie far apart may be one.
+                let may_wrap =
+                    SHORT_POINTERS.contains(&access.address_space) && access.offset.unsigned_abs() >= 1 << 30;
+                access.pointer = access.pointer.filter(|_| is_whole && !may_wrap);
             }
         }
     }

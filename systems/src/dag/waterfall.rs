@@ -1,0 +1,33 @@
+//! Edges for the [head of a waterfall loop](crate::region::is_waterfall_head), where each write of a vector
+//! register keeps its place among all that names one.
+
+use super::EdgeKind;
+use super::builder::Edges;
+use crate::pressure::File;
+use crate::region::{Digest, NodeId};
+
+#[derive(Default)]
+pub(super) struct VectorOrder {
+    last_write: Option<NodeId>,
+    reads_since: Vec<NodeId>,
+}
+
+impl VectorOrder {
+    pub fn add(&mut self, digest: &Digest, node: NodeId, edges: &mut Edges) {
+        let virtuals = digest.references[node.index()].iter();
+        let virtuals =
+            virtuals.filter(|reference| digest.registers[reference.local.index()].file != File::Sgpr);
+        let physicals =
+            digest.physical[node.index()].iter().filter(|reference| reference.reg.bank().is_vector());
+        let are_defs =
+            virtuals.map(|reference| reference.is_def()).chain(physicals.map(|reference| reference.is_def()));
+        let Some(writes) = are_defs.max() else { return };
+        self.last_write.into_iter().for_each(|write| edges.follow(write, EdgeKind::Anti));
+        if writes {
+            self.reads_since.drain(..).for_each(|read| edges.follow(read, EdgeKind::Anti));
+            self.last_write = Some(node);
+        } else {
+            self.reads_since.push(node);
+        }
+    }
+}
