@@ -29,6 +29,7 @@ impl Pipeline {
             .then("keep-copies-scalar", sgpr_copies::keep_copies_scalar)
             .then("fold-sequences", sgpr_copies::fold_copies_into_sequences)
             .then("settle-phis", sgpr_copies::settle_phis)
+            .then("pin-loop-exits", sgpr_copies::pin_loop_exit_copies)
             .then("merge-m0", sgpr_copies::merge_m0_initialisations)
             .then("drop-index", sgpr_copies::drop_index)
     }

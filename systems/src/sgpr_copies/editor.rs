@@ -38,6 +38,8 @@ pub struct Pending {
     vcc_points: Option<BitVec>,
     /// Copies that become `V_READFIRSTLANE_B32`.
     pub first_lanes: Vec<Node>,
+    /// Operands that must be scalar, and may read the first lane only if all lanes agree.
+    pub unproven: Vec<Use>,
     /// Instructions that need a loop over the values of an operand.
     pub waterfalls: Vec<Node>,
 }
@@ -301,8 +303,12 @@ impl Editor<'_> {
 
     /// Reports that an instruction cannot be lowered. The function then has no result.
     pub fn refuse(&mut self, node: Node, reason: &str) {
+        self.report(Severity::Error, node, reason);
+    }
+
+    pub fn report(&mut self, severity: Severity, node: Node, reason: &str) {
         let position = self.world.position(self.index[node].entity);
         let message = format!("cannot fix the SGPR copies at this {}: {reason}", self.opcode(node).name());
-        self.world.resource_mut::<Diagnostics>().report(Severity::Error, position, message);
+        self.world.resource_mut::<Diagnostics>().report(severity, position, message);
     }
 }

@@ -3,16 +3,18 @@
 use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
 use wavelift_components::target::{Bank, Opcode, RegClass, opcode, reg_class};
-use wavelift_components::{Operand, RegisterOperand, VirtualReg};
+use wavelift_components::{Operand, RegisterOperand, Severity, VirtualReg};
 
 use super::classes::{FIRST_LANE, VGPR_32, dwords, in_sequence};
 use super::editor::{Editor, Place, edit, read, reread, write};
-use super::index::Node;
+use super::index::{Node, Use};
 use super::true16::LOW;
+use super::uniform::Uniformity;
 
 pub const READ_FIRST_LANE: Opcode = opcode!("V_READFIRSTLANE_B32");
 
-/// Turns the copies whose chains stay scalar into `V_READFIRSTLANE_B32`s.
+/// Turns the copies whose chains stay scalar into `V_READFIRSTLANE_B32`s, and gives the first lane to
+/// the other operands that need an SGPR and whose value is uniform.
 pub fn read_first_lanes(world: &mut World) {
     edit(world, |editor| {
         for copy in std::mem::take(&mut editor.pending.first_lanes) {
@@ -20,10 +22,46 @@ pub fn read_first_lanes(world: &mut World) {
                 editor.lower_to_first_lane(copy);
             }
         }
+        let mut unproven = std::mem::take(&mut editor.pending.unproven);
+        unproven.sort_unstable();
+        unproven.dedup();
+        let mut uniformity = None;
+        for found @ Use { user, slot } in unproven {
+            if editor.index[user].is_erased
+                || !editor.operand(user, slot).is_some_and(|it| editor.holds_vector(it))
+            {
+                continue;
+            }
+            if uniformity.get_or_insert_with(|| Uniformity::new(editor)).proves(editor, found) {
+                editor.read_first_lane(found);
+            } else {
+                editor.give_up_on(user);
+            }
+        }
     });
 }
 
 impl Editor<'_> {
+    /// llc has an error of its own for an illegal copy, if that is still there after allocation. Any
+    /// other instruction it may well encode, with the wrong register.
+    fn give_up_on(&mut self, node: Node) {
+        const CAUSE: &str = "it needs an SGPR, for a value that may differ between lanes";
+        match self.opcode(node) {
+            Opcode::COPY | Opcode::INLINEASM | Opcode::INLINEASM_BR => {
+                self.report(Severity::Note, node, &format!("{CAUSE}; llc will report an illegal copy"));
+            }
+            _ => self.refuse(node, CAUSE),
+        }
+    }
+
+    /// Has an operand read the first lane of its value.
+    pub fn read_first_lane(&mut self, found @ Use { user, slot }: Use) {
+        let source = self.register(user, slot).expect("a use is a register");
+        let at = self.before_use(found);
+        let scalar = self.first_lane(at, source, self.target.operand_class(self.opcode(user), slot));
+        self.redirect(user, slot, scalar);
+    }
+
     fn lower_to_first_lane(&mut self, copy: Node) {
         let (Some(result), Some(source)) = (self.index.reg(copy, 0), self.register(copy, 1)) else { return };
         let at = self.before(copy);

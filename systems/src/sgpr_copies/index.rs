@@ -32,7 +32,7 @@ impl Node {
 }
 
 /// An operand that reads a register.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Use {
     pub user: Node,
     pub slot: usize,

@@ -1,9 +1,10 @@
 //! SGPR copy fix-up: removes the copies from vector to scalar registers that instruction selection leaves.
 //!
-//! The hardware has no such copy. The value is the same in all lanes, so each copy can become a
-//! `V_READFIRSTLANE_B32`; or its result can stay in a VGPR, and the scalar instructions that depend on
-//! it move to the vector unit. The goals, in order: a right result or an error that names the
-//! instruction; the choices of LLVM's `si-fix-sgpr-copies`; time in proportion to the function.
+//! The hardware has no such copy. One that feeds scalar computations has the same value in all lanes, or
+//! they would not have been selected. So it can become a `V_READFIRSTLANE_B32`; or its result can stay in a
+//! VGPR, and those computations move to the vector unit. Any other reader gets the first lane only if its
+//! definition says so, or the value is proven uniform. The goals, in order: a right result or an error;
+//! the choices of LLVM's `si-fix-sgpr-copies`; time in proportion to the function.
 //!
 //! `Pipeline::fix_sgpr_copies` lists the systems in order. They share an index of definitions
 //! and uses from [`index_uses`] to [`drop_index`], so a system placed between them may read the
@@ -18,6 +19,7 @@ mod first_lane;
 mod index;
 mod lane_writes;
 mod legalise;
+mod loop_exits;
 mod m0;
 mod mapping;
 mod moving;
@@ -29,12 +31,14 @@ mod scan;
 mod scc;
 mod special;
 mod true16;
+mod uniform;
 mod waterfall;
 
 pub use choose::choose_lowerings;
 pub use editor::{drop_index, index_uses};
 pub use first_lane::read_first_lanes;
 pub use lane_writes::fix_lane_writes;
+pub use loop_exits::pin_loop_exit_copies;
 pub use m0::merge_m0_initialisations;
 pub use mapping::can_move;
 pub use moving::move_to_vector_unit;

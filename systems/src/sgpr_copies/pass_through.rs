@@ -1,6 +1,6 @@
 //! Moves the instructions that only hand values on: copies, PHIs, `REG_SEQUENCE`s and the like.
 
-use wavelift_components::target::{Bank, Opcode, PhysReg, RegClass, SubReg, opcode};
+use wavelift_components::target::{Bank, Opcode, OpcodeFlags, PhysReg, RegClass, SubReg, opcode};
 use wavelift_components::{Operand, RegisterFlags, RegisterOperand, VirtualReg};
 
 use super::classes::{LANE_BOOLEAN, VGPR_32, is_scalar, is_vector};
@@ -29,15 +29,19 @@ impl Editor<'_> {
         self.follow(result);
     }
 
-    /// A physical SGPR cannot change its bank, so it gets the first lane.
+    /// A physical SGPR cannot change its bank. `$m0` and a branch's condition are defined by the first lane.
     fn feed_physical_result(&mut self, node: Node) {
-        for slot in 1..self.index.slot_count(node) {
-            if let Some(source) = self.register(node, slot).filter(|&source| self.holds_vector(source.into()))
-            {
-                let at = self.before_use(Use { user: node, slot });
-                let scalar = self.first_lane(at, source, None);
-                self.redirect(node, slot, scalar);
+        let is_before_branch = self.index.next(node).is_some_and(|next| self.has(next, OpcodeFlags::BRANCH));
+        let takes_first_lane = match self.register(node, 0).and_then(|result| result.physical_reg()) {
+            Some(PhysReg::M0 | PhysReg::SCC) => true,
+            Some(PhysReg::VCC | PhysReg::VCC_LO) => is_before_branch,
+            _ => false,
+        };
+        for found in (1..self.index.slot_count(node)).map(|slot| Use { user: node, slot }) {
+            if !self.operand(node, found.slot).is_some_and(|source| self.holds_vector(source)) {
+                continue;
             }
+            if takes_first_lane { self.read_first_lane(found) } else { self.pending.unproven.push(found) }
         }
     }
 

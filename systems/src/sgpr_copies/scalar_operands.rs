@@ -1,7 +1,7 @@
 //! Instructions that stay as they are, but have got a vector value in an operand that must be scalar.
 //!
 //! Descriptors, buffer offsets and call targets may truly differ between lanes, and get a waterfall
-//! loop. Any other such operand was selected because its value is uniform, and reads the first lane.
+//! loop. Some operands are uniform by definition, and read the first lane. The rest need a proof.
 
 use smallvec::SmallVec;
 use wavelift_components::target::{Bank, Opcode, OpcodeFlags, OperandName, PhysReg, RegClass, opcode};
@@ -21,6 +21,28 @@ const MASK_OPERATIONS: [Opcode; 7] = [
     opcode!("S_INVERSE_BALLOT_U32"),
     opcode!("S_INVERSE_BALLOT_U64"),
 ];
+
+/// Besides those and memory accesses, the opcodes whose scalar operands the program must keep uniform.
+const UNIFORM_BY_DEFINITION: [Opcode; 11] = [
+    opcode!("V_READLANE_B32"),
+    opcode!("V_WRITELANE_B32"),
+    opcode!("V_PERMLANE16_B32_e64"),
+    opcode!("V_PERMLANEX16_B32_e64"),
+    opcode!("V_PERMLANE_BCAST_B32_e64"),
+    opcode!("V_PERMLANE_UP_B32_e64"),
+    opcode!("V_PERMLANE_DOWN_B32_e64"),
+    opcode!("V_PERMLANE_XOR_B32_e64"),
+    opcode!("V_PERMLANE_IDX_GEN_B32_e64"),
+    opcode!("SI_INIT_M0"),
+    opcode!("S_SLEEP_VAR"),
+];
+
+/// A scalar base address is selected only where it is uniform.
+fn takes_first_lane(opcode: Opcode) -> bool {
+    opcode.flags().intersects(OpcodeFlags::SMEM | OpcodeFlags::FLAT)
+        || MASK_OPERATIONS.contains(&opcode)
+        || UNIFORM_BY_DEFINITION.contains(&opcode)
+}
 
 /// An operand that must be scalar and is not.
 pub struct Misfit {
@@ -50,12 +72,15 @@ impl Editor<'_> {
             self.pending.waterfalls.push(node);
         } else if self.has(node, OpcodeFlags::SALU) && computes && !MASK_OPERATIONS.contains(&opcode) {
             self.refuse(node, "it has no vector form, and one of its sources is in vector registers");
+        } else if !takes_first_lane(opcode) {
+            let misfits = self.misfits(node).into_iter();
+            self.pending.unproven.extend(misfits.map(|misfit| Use { user: node, slot: misfit.slot }));
         } else if !self.use_vector_address(node) {
             self.read_misfits(node);
         }
     }
 
-    pub fn read_misfits(&mut self, node: Node) {
+    fn read_misfits(&mut self, node: Node) {
         // Operands that shared an SGPR must go on sharing one, for the constant bus.
         let mut done: SmallVec<[(Operand, VirtualReg); 2]> = SmallVec::new();
         for Misfit { slot, register, class } in self.misfits(node) {
@@ -68,11 +93,13 @@ impl Editor<'_> {
         }
     }
 
-    /// Inline assembly that was given an SGPR has asked for one.
-    pub fn fix_assembly_operand(&mut self, Use { user, slot }: Use) {
-        let register = self.register(user, slot).expect("a use is a register");
-        let scalar = self.first_lane(self.before(user), register, None);
-        self.redirect(user, slot, scalar);
+    /// Inline assembly reads the VGPR, as with llc: the constraints `r` and `s` look the same here, and the
+    /// assembler refuses what cannot take one. Only a source that is tied to a scalar result needs an SGPR.
+    pub fn fix_assembly_operand(&mut self, found @ Use { user, slot }: Use) {
+        let tied_to = self.register(user, slot).and_then(|register| register.tied_to);
+        if tied_to.and_then(|result| self.class_at(user, result.into())).is_some_and(is_scalar) {
+            self.pending.unproven.push(found);
+        }
     }
 
     /// Rewrites a global or scratch access to take its base from VGPRs, if it has no offset there.

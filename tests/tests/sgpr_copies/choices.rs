@@ -144,13 +144,13 @@ fn constants_are_moved_again() {
 
 #[test]
 #[ignore = "needs LLVM 22"]
-fn a_physical_scalar_result_gets_the_first_lane() {
+fn a_physical_scalar_result_gets_the_first_lane_of_a_uniform_value() {
     for gpu in GPUS {
-        let body = "%v:vgpr_32 = COPY $vgpr0
-            %w:V64 = COPY $vgpr2_vgpr3
+        let body = "%v:vgpr_32 = V_NOT_B32_e32 $sgpr0, implicit $exec
+            %w:V64 = V_LSHRREV_B64_e64 1, $sgpr2_sgpr3, implicit $exec
             %s:sreg_32 = COPY %v
-            $m0 = COPY %w.sub1
-            $sgpr6 = COPY $vgpr1
+            $m0 = COPY $vgpr1
+            $sgpr6 = COPY %w.sub1
             $sgpr8_sgpr9 = COPY %w
             $sgpr10 = S_ADD_I32 %s, 1, SCC
             $sgpr11 = S_MOV_B32 %s

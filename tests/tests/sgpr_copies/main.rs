@@ -7,5 +7,6 @@ mod conditions;
 mod large;
 mod m0;
 mod operands;
+mod per_lane;
 mod rows;
 mod support;

@@ -19,7 +19,6 @@ fn uniform_operands_read_the_first_lane() {
         ("%r:sreg_64 = S_WQM_B64 %p, SCC", 2),
         ("%r:vgpr_32 = GLOBAL_LOAD_DWORD_SADDR %p, %v, 0, 0, implicit $exec", 2),
         ("SI_INIT_M0 %s, implicit-def $m0\n%r:sreg_32 = COPY $m0", 1),
-        ("INLINEASM &\"s_nop 0\", 1, 9, %s\n%r:sreg_32 = S_MOV_B32 0", 1),
     ] {
         GFX1030.check(&format!("{COPIES}{instruction}\nS_ENDPGM 0, implicit %r")).has(reads, FIRST_LANE);
     }
