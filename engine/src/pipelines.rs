@@ -66,6 +66,7 @@ impl Pipeline {
         Self::default()
             .with_resource(options)
             .then("require-pre-allocation", stage::require_pre_allocation)
+            .then("keep-live-scc", schedule::keep_live_scc)
             .then("remember", check::remember_function)
             .then("kill-flags", region::drop_kill_flags)
             .followed_by(Self::dag())
@@ -78,6 +79,7 @@ impl Pipeline {
             .then("remat-for-waves", remat::gain_waves)
             .then("hide-latency", schedule::hide_latency)
             .then("finish", schedule::finish_scheduling)
+            .then("allocator-room", schedule::check_room)
             .then("check", check::check_function)
     }
 }

@@ -10,7 +10,7 @@ use wavelift_components::{
 };
 
 use super::Rematerialiser;
-use super::narrow::{Shape, narrow_load};
+use super::narrow::{Shape, is_wide_copy, narrow_copy, narrow_load};
 use super::web::{SlotId, StepId};
 use crate::analysis::refresh;
 use crate::edit::EditFunction;
@@ -105,7 +105,7 @@ impl Edits {
 
     /// Makes the edits, in a way that a checkpoint can undo, and refreshes the analyses.
     pub fn apply(self, world: &mut World) {
-        let drafts: Vec<Draft> = self.insertions.iter().map(|insertion| draft(world, insertion)).collect();
+        let drafts = self.draft_insertions(world);
         let mut shapes = self.create_registers(world, &drafts);
         let mut inserted: EntityHashMap<Vec<Entity>> = EntityHashMap::new();
         for (insertion, mut draft) in self.insertions.iter().zip(drafts) {
@@ -130,6 +130,36 @@ impl Edits {
         let regions = self.rebuild_bodies(world, inserted, &deleted);
         regions.iter().for_each(|&region| begin_anew(world, region, &bereft, &deleted));
         refresh(world);
+    }
+
+    /// Drafts the readers before what they read, so that a narrowed copy narrows the copy that feeds it.
+    fn draft_insertions(&self, world: &World) -> Vec<Draft> {
+        let planned = |retarget: &Retarget| retarget.reg.index().checked_sub(self.first_planned);
+        let mut read = vec![LaneMask::NONE; self.models.len()];
+        for (_, retarget) in &self.retargets {
+            planned(retarget).into_iter().for_each(|planned| read[planned] |= retarget.lanes);
+        }
+        let mut drafts = Vec::with_capacity(self.insertions.len());
+        for insertion in self.insertions.iter().rev() {
+            let mut instruction = *world.component(insertion.source);
+            let mut operands: SmallVec<[Operand; 12]> = world.operands(insertion.source).collect();
+            if let Some(result) = insertion.operands.iter().find(|retarget| retarget.operand == 0) {
+                narrow_load(&mut instruction, &mut operands, result.lanes);
+                if let Some(planned) = planned(result).filter(|_| is_wide_copy(world, instruction, &operands))
+                {
+                    narrow_copy(world, insertion.source, &mut operands, read[planned]);
+                }
+            }
+            for retarget in &insertion.operands {
+                let source = operands[retarget.operand as usize].register().filter(|source| !source.is_def());
+                if let (Some(source), Some(planned)) = (source, planned(retarget)) {
+                    read[planned] |= if source.sub.is_none() { retarget.lanes } else { source.sub.lanes() };
+                }
+            }
+            drafts.push(Draft { instruction, operands });
+        }
+        drafts.reverse();
+        drafts
     }
 
     /// Creates each planned register that is written, as narrow as its lanes allow.
@@ -243,15 +273,4 @@ fn begin_anew(world: &mut World, region: Entity, bereft: &AHashSet<VirtualReg>, 
             world.set_operand(instruction, index, partial.with(RegisterFlags::UNDEF));
         }
     }
-}
-
-fn draft(world: &World, insertion: &Insertion) -> Draft {
-    let mut draft = Draft {
-        instruction: *world.component(insertion.source),
-        operands: world.operands(insertion.source).collect(),
-    };
-    if let Some(result) = insertion.operands.iter().find(|retarget| retarget.operand == 0) {
-        narrow_load(&mut draft.instruction, &mut draft.operands, result.lanes);
-    }
-    draft
 }

@@ -2,9 +2,10 @@
 
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{Bank, LaneMask, Opcode, OperandName, RegClass, SubReg, opcode, reg_class};
-use wavelift_components::{Instruction, Operand, ReadFunction, RegisterFlags, VirtualReg};
+use wavelift_components::{Instruction, Operand, ReadFunction, RegisterFlags, RegisterOperand, VirtualReg};
 
 use crate::edit::EditFunction;
+use crate::pressure::live_before;
 
 /// Scalar loads at a constant offset, by their dwords. Where a load may be replayed, it must not
 /// overwrite its own address, and takes the second form.
@@ -42,6 +43,46 @@ pub(super) fn narrow_load(
     instruction.opcode = if instruction.opcode == replayable { narrow_replayable } else { plain };
     result.flags.set(RegisterFlags::EARLY_CLOBBER, instruction.opcode.is_early_clobber(0));
     (operands[0], operands[offset_index]) = (result.into(), Operand::Immediate(offset));
+    Some(())
+}
+
+/// Whether an instruction is a copy that [`narrow_copy`] should look at. A pair is not worth it.
+pub(super) fn is_wide_copy(world: &World, instruction: Instruction, operands: &[Operand]) -> bool {
+    instruction.opcode == Opcode::COPY && tuple(world, operands[0]).is_some_and(|(_, _, bits)| bits > 64)
+}
+
+/// A virtual register operand, its class, and the bits that it names.
+fn tuple(world: &World, operand: Operand) -> Option<(RegisterOperand, RegClass, u32)> {
+    let register = operand.register()?;
+    let class = world.class_of(register.virtual_reg()?);
+    Some((register, class, if register.sub.is_none() { class.bits() } else { register.sub.bits() }))
+}
+
+/// Makes a copy move only the aligned part that holds the `needed` lanes of its result. `original` is the
+/// copy that it repeats.
+pub(super) fn narrow_copy(
+    world: &World,
+    original: Entity,
+    operands: &mut [Operand],
+    needed: LaneMask,
+) -> Option<()> {
+    let (result, result_class, bits) = tuple(world, operands[0])?;
+    let (source, source_class, _) = tuple(world, operands[1]).filter(|source| source.2 == bits)?;
+    let written = if result.sub.is_none() { result_class.lanes() } else { result.sub.lanes() };
+    let (first, end) = Some(needed & written).filter(|lanes| lanes.any())?.dword_span();
+    let (first, last) = (first - result.sub.bit_offset() / 32, end - 1 - result.sub.bit_offset() / 32);
+    let dwords = [1, 2, 4, 8, 16].into_iter().find(|dwords| first / dwords == last / dwords)?;
+    let part =
+        SubReg::covering(32 * (first / dwords * dwords), 32 * dwords).filter(|_| 32 * dwords < bits)?;
+    let within = |register: RegisterOperand, class: RegClass| {
+        let sub = register.sub.compose(part).filter(|&sub| class.supports(sub))?;
+        Some(RegisterOperand { sub, ..register })
+    };
+    let (result, source) = (within(result, result_class)?, within(source, source_class)?);
+    // llc refuses a read of nothing but lanes without a value.
+    let live = live_before(world, original);
+    live.iter().find(|&&(reg, lanes)| source.reg == reg.into() && lanes.overlaps(source.sub.lanes()))?;
+    (operands[0], operands[1]) = (result.into(), source.into());
     Some(())
 }
 

@@ -9,6 +9,7 @@
 //!    early, and gives up waves where the registers that they free are worth more.
 //! 4. [`gain_waves`](crate::remat::gain_waves) recomputes values where more waves pay for that.
 //! 5. [`hide_latency`] applies the chosen draft.
+//! 6. [`check_room`] tells whether llc's allocator may fail on the result.
 //!
 //! A region takes a new order only if it is better by the stage's own measure. A goal counts as met only
 //! if a forecast of llc's register allocation agrees, since that needs more than the peak pressure.
@@ -21,7 +22,9 @@ mod greedy;
 pub(crate) mod headroom;
 mod latency;
 mod lean;
+mod live_scc;
 mod rank_set;
+mod room;
 mod search;
 
 use bevy_ecs::prelude::*;
@@ -34,6 +37,8 @@ pub(crate) use draft::{VALUE_OF_WAVES_IN_HAND, take_draft};
 pub use goal::{Goal, Ladder};
 pub(crate) use lean::{RecipesTried, total_excess};
 pub use lean::{lower_pressure, lower_regions_to};
+pub use live_scc::{KeptOutOfVcc, keep_live_scc};
+pub use room::{NoRoom, check_room};
 
 use crate::dag::Dag;
 use crate::pressure::{Values, function_peak, max_pressure};

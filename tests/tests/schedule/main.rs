@@ -9,6 +9,7 @@ mod properties;
 mod remat_gains;
 mod remat_safety;
 mod rollback;
+mod room;
 mod stages;
 mod targets;
 mod waterfall;
