@@ -165,6 +165,32 @@ struct RawEdits {
   uint32_t Occupancy;
 };
 
+enum class Table : uint32_t { Opcodes, Registers, Classes, SubRegs, RegMasks };
+
+struct RawExtent {
+  uint64_t Lanes;
+  uint32_t BitOffset, Bits;
+};
+
+struct RawOpcode {
+  Slice<uint16_t> ImplicitDefs, ImplicitUses;
+  uint32_t OperandCount, DefCount, Effects;
+};
+
+struct RawSlot {
+  uint32_t Class, TiedTo;
+  bool IsEarlyClobber;
+};
+
+struct RawVocabulary {
+  const void *Context;
+  uint32_t (*Count)(const void *Context, Table);
+  void (*Name)(const void *Context, Table, uint32_t Id, Slice<char> *);
+  RawExtent (*Extent)(const void *Context, Table, uint32_t Id);
+  void (*Opcode)(const void *Context, uint32_t Id, RawOpcode *);
+  RawSlot (*Slot)(const void *Context, uint32_t Opcode, uint32_t Index);
+};
+
 enum class Level : uint32_t { Remark, Warning, Error };
 
 struct RawHost {
@@ -173,6 +199,6 @@ struct RawHost {
   void (*Report)(void *Context, Level, const char *Text, size_t Length);
 };
 
-extern "C" bool wavelift_run(const RawRequest *, const RawFunction *, const RawHost *);
+extern "C" bool wavelift_run(const RawRequest *, const RawFunction *, const RawVocabulary *, const RawHost *);
 
 } // namespace wavelift

@@ -5,7 +5,9 @@
 #pragma once
 
 #include "apply.h"
+#include "vocabulary.h"
 
+#include "llvm/ADT/StringSet.h"
 #include "llvm/CodeGen/LiveIntervals.h"
 #include "llvm/CodeGen/LiveVariables.h"
 #include "llvm/CodeGen/MachineDominators.h"
@@ -17,16 +19,17 @@ namespace wavelift {
 
 class StandIn : public MachineFunctionPass {
 public:
-  StandIn(const PassInfo &Replaced, RawRequest Request)
+  StandIn(const PassInfo &Replaced, RawRequest Request, std::shared_ptr<StringSet<>> Said)
       : MachineFunctionPass(*static_cast<char *>(const_cast<void *>(Replaced.getTypeInfo()))),
         Original(static_cast<FunctionPass *>(Replaced.createPass())),
-        Name(("wavelift: " + Replaced.getPassName()).str()), Request(Request) {}
+        Name(("wavelift: " + Replaced.getPassName()).str()), Request(Request), Said(std::move(Said)) {}
 
   StringRef getPassName() const override { return Name; }
 
   void getAnalysisUsage(AnalysisUsage &Usage) const override { Original->getAnalysisUsage(Usage); }
 
   bool doInitialization(Module &Unit) override {
+    Said->clear();
     Original->doInitialization(Unit);
     return MachineFunctionPass::doInitialization(Unit);
   }
@@ -37,11 +40,13 @@ public:
     if (IsNeedless || Machine.getFunction().hasOptNone())
       return runOriginal(Machine);
 
-    Session Run{Machine, FunctionExport(Machine)};
+    Session Run{Machine, FunctionExport(Machine), *Said};
     RawFunction Function = Run.Export.view();
+    Vocabulary Terms(Machine.getSubtarget());
+    RawVocabulary RawTerms = Terms.view();
     RawHost Host{&Run, Session::apply, Session::report};
-    if (!wavelift_run(&Request, &Function, &Host))
-      return runOriginal(Machine);
+    if (!wavelift_run(&Request, &Function, &RawTerms, &Host))
+      return runOriginal(Machine) || Run.HasChanged;
     if (Run.HasChanged)
       refreshAnalyses(Machine, /*HasNewBlocks=*/Machine.size() != Function.Blocks.Length);
     return Run.HasChanged;
@@ -51,6 +56,7 @@ private:
   struct Session {
     MachineFunction &Machine;
     FunctionExport Export;
+    StringSet<> &Said;
     bool HasChanged = false;
 
     static void apply(void *Context, const RawEdits *Edits) {
@@ -60,8 +66,11 @@ private:
 
     static void report(void *Context, Level Weight, const char *Text, size_t Length) {
       constexpr DiagnosticSeverity Severities[] = {DS_Remark, DS_Warning, DS_Error};
-      LLVMContext &Listener = static_cast<Session *>(Context)->Machine.getFunction().getContext();
-      Listener.diagnose(DiagnosticInfoGeneric(StringRef(Text, Length), Severities[unsigned(Weight)]));
+      Session &Run = *static_cast<Session *>(Context);
+      StringRef Message(Text, Length);
+      if (Run.Said.insert(Message).second)
+        Run.Machine.getFunction().getContext().diagnose(
+            DiagnosticInfoGeneric(Message, Severities[unsigned(Weight)]));
     }
   };
 
@@ -106,6 +115,8 @@ private:
   std::unique_ptr<FunctionPass> Original;
   std::string Name;
   RawRequest Request;
+  // What any of the passes has said of this module. Nothing is said twice.
+  std::shared_ptr<StringSet<>> Said;
 };
 
 } // namespace wavelift

@@ -85,14 +85,16 @@ void install(TargetMachine &Target, PassManagerBase &, TargetPassConfig *Config)
     return;
   // The last pass that is replaced writes the statistics, so that each function has one record.
   StringRef File = Statistics;
+  auto Said = std::make_shared<StringSet<>>();
   for (auto [Kind, Name] : {std::pair{PassKind::Schedule, "machine-scheduler"},
                             {PassKind::VgprLiveRanges, "si-opt-vgpr-liverange"},
                             {PassKind::FixSgprCopies, "si-fix-sgpr-copies"}}) {
     if (!isReplaced(Kind))
       continue;
     const PassInfo &Replaced = *PassRegistry::getPassRegistry()->getPassInfo(StringRef(Name));
-    Pass *Ours = new StandIn(Replaced, {std::exchange(File, {}), Kind, MaxWaves, DynamicLds, Margin,
-                                        Search == Effort::High, !NoRemat});
+    RawRequest Request{std::exchange(File, {}), Kind,    MaxWaves, DynamicLds, Margin,
+                       Search == Effort::High,  !NoRemat};
+    Pass *Ours = new StandIn(Replaced, Request, Said);
     if (Kind == PassKind::VgprLiveRanges)
       Config->insertPass(&LiveVariablesID, Ours);
     else

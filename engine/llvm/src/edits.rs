@@ -5,11 +5,14 @@
 
 use bevy_ecs::change_detection::Tick;
 use bevy_ecs::prelude::*;
+use wavelift::components::target::RegClass;
 use wavelift::components::{
     Annotations, BlockId, Function, Instruction, InstructionFlags, Operand, OperandOf, Operands, Origin,
     PhysicalLiveIns, ReadFunction, Span, Successors, VirtualReg,
 };
 
+use crate::dictionary::Dictionary;
+use crate::failure::Failure;
 use crate::interface::{
     BlockEdit, InstructionEdit, NONE, Range, RawEdits, RawFunction, RawLiveIn, RawOperand, RawSuccessor,
 };
@@ -34,10 +37,16 @@ pub struct Edits {
 
 impl Edits {
     /// The edits since `function` was `loaded`, or why the bridge could not make them.
-    pub fn since(loaded: Tick, function: &RawFunction, world: &mut World) -> Result<Self, String> {
+    pub fn since(
+        loaded: Tick,
+        function: &RawFunction,
+        dictionary: &mut Dictionary,
+        world: &mut World,
+    ) -> Result<Self, Failure> {
         let is_changed = changed_instructions(loaded, function.instructions.len(), world);
         let mut reader = Reader {
             function,
+            dictionary,
             world,
             loaded,
             is_placed: vec![false; is_changed.len()],
@@ -51,16 +60,29 @@ impl Edits {
         let removed = reader.is_placed.iter().zip(0..).filter(|(is_placed, _)| !**is_placed);
         let removed: Vec<u32> = removed.map(|(_, index)| index).collect();
         if removed.iter().any(|&index| reader.bundling(index).intersects(BUNDLED)) {
-            return Err("a pass removed part of a bundle".to_owned());
+            return Err("a pass removed part of a bundle".into());
         }
+        let classes = (0..world.register_count() as u32)
+            .map(|reg| reader.dictionary.export(world.class_of(VirtualReg(reg))));
         Ok(Self {
-            classes: (0..world.register_count() as u32)
-                .map(|reg| world.class_of(VirtualReg(reg)).0)
-                .collect(),
+            classes: classes.collect::<Result<_, _>>()?,
             removed,
             occupancy: world.resource::<Function>().occupancy.filter(|&waves| waves != function.occupancy),
             ..reader.edits
         })
+    }
+
+    /// Edits that give these registers of `function` new classes, and change nothing else.
+    pub fn of_classes(
+        function: &RawFunction,
+        changes: &[(VirtualReg, RegClass)],
+        dictionary: &mut Dictionary,
+    ) -> Result<Self, Failure> {
+        let mut classes: Vec<_> = function.registers.iter().map(|register| register.class).collect();
+        for &(reg, class) in changes {
+            classes[reg.index()] = dictionary.export(class)?;
+        }
+        Ok(Self { classes, ..Self::default() })
     }
 
     pub fn view(&self) -> RawEdits<'_> {
@@ -101,7 +123,8 @@ fn changed_instructions(loaded: Tick, count: usize, world: &mut World) -> Vec<bo
     is_changed
 }
 
-struct Reader<'a> {
+struct Reader<'a, 'host> {
+    dictionary: &'a mut Dictionary<'host>,
     function: &'a RawFunction<'a>,
     world: &'a World,
     loaded: Tick,
@@ -111,8 +134,8 @@ struct Reader<'a> {
     edits: Edits,
 }
 
-impl Reader<'_> {
-    fn read_block(&mut self, block: BlockId) -> Result<(), String> {
+impl Reader<'_, '_> {
+    fn read_block(&mut self, block: BlockId) -> Result<(), Failure> {
         let world = self.world;
         let body: Vec<u32> = world
             .instructions_of(block)
@@ -122,17 +145,17 @@ impl Reader<'_> {
         let old = self.function.blocks.get(block.index()).map(|raw| raw.instructions).unwrap_or_default();
         if !body.iter().copied().eq(old.start..old.end) {
             if !self.keeps_bundles(&body) {
-                return Err("a pass took a bundle apart".to_owned());
+                return Err("a pass took a bundle apart".into());
             }
             edit.has_new_body = true;
             edit.instructions = Range::append(&mut self.edits.bodies, body);
         }
-        self.read_edges(block, &mut edit);
+        self.read_edges(block, &mut edit)?;
         self.edits.blocks.push(edit);
         Ok(())
     }
 
-    fn read_edges(&mut self, block: BlockId, edit: &mut BlockEdit) {
+    fn read_edges(&mut self, block: BlockId, edit: &mut BlockEdit) -> Result<(), Failure> {
         let entity = self.world.entity(self.world.block_entity(block));
         let successors = entity.get_ref::<Successors>().expect("a block has successors");
         let live_ins = entity.get_ref::<PhysicalLiveIns>().expect("a block has live-ins");
@@ -143,13 +166,16 @@ impl Reader<'_> {
             let edges =
                 edges.map(|edge| RawSuccessor { block: edge.block.0, weight: edge.weight.unwrap_or(NONE) });
             edit.successors = Range::append(&mut self.edits.successors, edges);
-            let live = live_ins.0.iter().map(|(reg, lanes)| RawLiveIn { lanes: lanes.0, register: reg.0 });
-            edit.live_ins = Range::append(&mut self.edits.live_ins, live);
+            let live = live_ins.0.iter().map(|&(reg, lanes)| {
+                self.dictionary.export(reg).map(|register| RawLiveIn { lanes: lanes.0, register })
+            });
+            edit.live_ins = Range::append(&mut self.edits.live_ins, live.collect::<Result<Vec<_>, _>>()?);
         }
+        Ok(())
     }
 
     /// Returns the instruction's index, and notes an edit if it is new or has changed.
-    fn read_instruction(&mut self, entity: Entity) -> Result<u32, String> {
+    fn read_instruction(&mut self, entity: Entity) -> Result<u32, Failure> {
         let original = |span: Span| token::index(span, self.is_placed.len());
         let Some(index) = original(self.world.position(entity)) else {
             let Annotations { trailer, memory, .. } = *self.world.component(entity);
@@ -159,7 +185,7 @@ impl Reader<'_> {
             return self.note_edit(entity, index, models).map(|()| index);
         };
         if std::mem::replace(&mut self.is_placed[index as usize], true) {
-            return Err("a pass put one instruction in two places".to_owned());
+            return Err("a pass put one instruction in two places".into());
         }
         if self.is_changed[index as usize] {
             self.note_edit(entity, index, [NONE; 2])?;
@@ -172,20 +198,22 @@ impl Reader<'_> {
         entity: Entity,
         index: u32,
         [location_of, memory_of]: [u32; 2],
-    ) -> Result<(), String> {
+    ) -> Result<(), Failure> {
         let Instruction { opcode, flags } = *self.world.component(entity);
         if flags & BUNDLED != self.bundling(index) {
-            return Err(format!("a pass changed the bundle of a {}", opcode.name()));
+            return Err(format!("a pass changed the bundle of a {}", opcode.name()).into());
         }
         let start = self.edits.operands.len() as u32;
         for each in self.world.operands(entity) {
-            let raw = operand::export(each, self.function.opaque_operands as usize);
-            let unknown = || format!("a pass gave a {} an operand that exists only as text", opcode.name());
-            self.edits.operands.push(raw.ok_or_else(unknown)?);
+            self.edits.operands.push(operand::export(
+                each,
+                self.function.opaque_operands as usize,
+                self.dictionary,
+            )?);
         }
         self.edits.instructions.push(InstructionEdit {
             index,
-            opcode: opcode.0.into(),
+            opcode: self.dictionary.export(opcode)?,
             flags: flags.bits(),
             location_of,
             memory_of,

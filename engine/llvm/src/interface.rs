@@ -2,12 +2,15 @@
 //!
 //! Blocks, instructions and virtual registers are named by their index in the function's arrays. Those
 //! that the edits add take the indices that follow. Opcodes, classes, physical registers and
-//! sub-registers have LLVM's numbers, and flags the bits of the data model.
+//! sub-registers have the host's numbers, which its [`RawVocabulary`] explains, and flags
+//! the bits of the data model.
 
 use std::borrow::Cow;
 use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::ops::Deref;
+
+use crate::dictionary::Vocabulary;
 
 /// No index, or no number.
 pub const NONE: u32 = u32::MAX;
@@ -36,6 +39,12 @@ impl<T> Deref for Slice<'_, T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
+        self.items()
+    }
+}
+
+impl<'a, T> Slice<'a, T> {
+    fn items(&self) -> &'a [T] {
         if self.length == 0 {
             return &[];
         }
@@ -109,7 +118,7 @@ pub struct RawInstruction {
 #[repr(C)]
 pub struct RawRegister {
     pub number: u32,
-    /// Beyond the classes if it has none.
+    /// `u16::MAX` if it has none.
     pub class: u16,
     pub is_whole_wave: bool,
 }
@@ -283,6 +292,96 @@ pub struct RawEdits<'a> {
     pub occupancy: u32,
 }
 
+/// The kinds of id that the host numbers.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Table {
+    Opcodes,
+    Registers,
+    Classes,
+    SubRegs,
+    RegMasks,
+}
+
+impl Table {
+    pub const COUNT: usize = Self::RegMasks as usize + 1;
+}
+
+/// The part of a register that a class or a sub-register index covers.
+#[repr(C)]
+#[derive(PartialEq, Eq)]
+pub struct RawExtent {
+    pub lanes: u64,
+    pub bit_offset: u32,
+    pub bits: u32,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct RawOpcode<'a> {
+    pub implicit_defs: Slice<'a, u16>,
+    pub implicit_uses: Slice<'a, u16>,
+    pub operand_count: u32,
+    pub def_count: u32,
+    /// A bit for each of [`EFFECTS`](crate::dictionary::EFFECTS).
+    pub effects: u32,
+}
+
+/// One explicit operand of an opcode.
+#[repr(C)]
+pub struct RawSlot {
+    /// [`NONE`] if it has none.
+    pub class: u32,
+    /// For a source, the result that it is tied to; or else [`NONE`].
+    pub tied_to: u32,
+    pub is_early_clobber: bool,
+}
+
+/// The host's [`Vocabulary`].
+#[repr(C)]
+pub struct RawVocabulary {
+    context: *const c_void,
+    count: unsafe extern "C" fn(*const c_void, Table) -> u32,
+    name: unsafe extern "C" fn(*const c_void, Table, u32, &mut Slice<u8>),
+    extent: unsafe extern "C" fn(*const c_void, Table, u32) -> RawExtent,
+    opcode: unsafe extern "C" fn(*const c_void, u32, &mut RawOpcode),
+    slot: unsafe extern "C" fn(*const c_void, u32, u32) -> RawSlot,
+}
+
+impl Vocabulary for RawVocabulary {
+    fn count(&self, table: Table) -> u32 {
+        // SAFETY: the caller of `wavelift_run` vouches for the functions and their context.
+        unsafe { (self.count)(self.context, table) }
+    }
+
+    fn name(&self, table: Table, id: u32) -> &[u8] {
+        let mut name = Slice::default();
+        // SAFETY: as above. Any id may be asked for its name.
+        unsafe { (self.name)(self.context, table, id, &mut name) };
+        name.items()
+    }
+
+    fn extent(&self, table: Table, id: u32) -> RawExtent {
+        assert!(matches!(table, Table::Classes | Table::SubRegs) && !self.name(table, id).is_empty());
+        // SAFETY: as above, and the id is in its table.
+        unsafe { (self.extent)(self.context, table, id) }
+    }
+
+    fn opcode(&self, id: u32) -> RawOpcode<'_> {
+        assert!(id < self.count(Table::Opcodes));
+        let mut opcode = RawOpcode::default();
+        // SAFETY: as above.
+        unsafe { (self.opcode)(self.context, id, &mut opcode) };
+        opcode
+    }
+
+    fn slot(&self, opcode: u32, index: u32) -> RawSlot {
+        assert!(index < self.opcode(opcode).operand_count);
+        // SAFETY: as above, and the opcode has the operand.
+        unsafe { (self.slot)(self.context, opcode, index) }
+    }
+}
+
 /// The weight of a diagnostic. An error fails the compilation.
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -300,20 +399,27 @@ pub struct RawHost {
     report: unsafe extern "C" fn(*mut c_void, Level, *const u8, usize),
 }
 
-/// Runs a pass. Returns true after `host.apply`, and false if LLVM's own pass must take the function.
+/// Runs a pass. Returns false if LLVM's own pass must take the function; `host.apply` may then still have
+/// narrowed some classes.
 ///
 /// # Safety
-/// Every slice must be valid, and every enum in range, until the first call to `host`. Its functions
-/// must accept its context, and keep nothing that they are given.
+/// Every slice must be valid, and every enum in range, until the first call to `host`. The functions of
+/// `vocabulary` and `host` must accept their context, and keep nothing that they are given.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn wavelift_run(request: &RawRequest, function: &RawFunction, host: &RawHost) -> bool {
-    let outcome = crate::run::run(request, function);
+pub unsafe extern "C" fn wavelift_run(
+    request: &RawRequest,
+    function: &RawFunction,
+    vocabulary: &RawVocabulary,
+    host: &RawHost,
+) -> bool {
+    let outcome = crate::run::run(request, function, vocabulary);
     for (level, text) in &outcome.messages {
         // SAFETY: the caller vouches for the host, and the text outlives the call.
         unsafe { (host.report)(host.context, *level, text.as_ptr(), text.len()) };
     }
-    let Some(edits) = &outcome.edits else { return false };
-    // SAFETY: as above. `Edits` names only what the function has or what the edits add.
-    unsafe { (host.apply)(host.context, &edits.view()) };
-    true
+    if let Some(edits) = &outcome.edits {
+        // SAFETY: as above. `Edits` names only what the function has or what the edits add.
+        unsafe { (host.apply)(host.context, &edits.view()) };
+    }
+    !outcome.is_handed_back
 }

@@ -2,9 +2,7 @@
 
 use bevy_ecs::change_detection::Tick;
 use bevy_ecs::prelude::*;
-use wavelift::components::target::{
-    CallingConvention, KernelAttributes, LaneMask, Opcode, PhysReg, RegClass, Target,
-};
+use wavelift::components::target::{CallingConvention, KernelAttributes, LaneMask};
 use wavelift::components::{
     AccessFlags, AccessRange, AccessTypeId, AddressSpace, AliasScope, Annotations, Block, BlockId, Function,
     Instruction, InstructionFlags, MemoryAccess, MemoryFacts, MemoryObject, Origin, PhysicalLiveIns,
@@ -13,6 +11,8 @@ use wavelift::components::{
 use wavelift::mir::{StagedBlock, StagedInstruction, Staging, narrow_vcc};
 use wavelift::systems::edit::EditFunction;
 
+use crate::dictionary::Dictionary;
+use crate::failure::Failure;
 use crate::interface::{NONE, ObjectKind, Range, RawAccess, RawBlock, RawFunction, RawMemory};
 use crate::{operand, token};
 
@@ -27,27 +27,31 @@ const CALLING_CONVENTIONS: [(&[u32], CallingConvention); 6] = [
 ];
 
 /// Puts `function` in an empty world. What changes after the tick that is returned is an edit.
-pub fn load(function: &RawFunction, dynamic_lds_bytes: u32, world: &mut World) -> Result<Tick, String> {
-    let target =
-        Target::new(&function.gpu.text(), &function.features.text()).map_err(|error| error.to_string())?;
+pub fn load(
+    function: &RawFunction,
+    dictionary: &mut Dictionary,
+    dynamic_lds_bytes: u32,
+    world: &mut World,
+) -> Result<Tick, Failure> {
     let tokens = function.instructions.len().max(function.opaque_operands as usize);
     if tokens > token::MAX_TOKENS {
-        return Err(format!("it has more than {} instructions", token::MAX_TOKENS));
+        return Err(format!("it has more than {} instructions", token::MAX_TOKENS).into());
     }
-    let staging = stage(function, target)?;
+    let registers = registers(function, dictionary)?;
+    let staging = stage(function, dictionary)?;
     let attributes = KernelAttributes {
         dynamic_lds_bytes,
         has_calls: function.has_calls || staging.has_calls(),
         has_flat_accesses: staging.has_flat_accesses(),
         ..attributes(function)
     };
-    world.begin_function(&function.name.text(), target, attributes);
+    world.begin_function(&function.name.text(), dictionary.target(), attributes);
     world.insert_resource(token::text(tokens));
     let mut facts = world.resource_mut::<Function>();
     facts.is_ssa = Some(function.is_ssa);
     facts.is_strict_fp = function.is_strict_fp;
     facts.occupancy = Some(function.occupancy);
-    staging.spawn(world, registers(function)?, function.next_register_number);
+    staging.spawn(world, registers, function.next_register_number);
     Ok(world.increment_change_tick())
 }
 
@@ -79,14 +83,14 @@ fn attributes(function: &RawFunction) -> KernelAttributes {
     }
 }
 
-fn registers(function: &RawFunction) -> Result<Vec<VirtualRegister>, String> {
+fn registers(function: &RawFunction, dictionary: &mut Dictionary) -> Result<Vec<VirtualRegister>, Failure> {
     let registers = function.registers.iter().zip(0..).map(|(raw, index)| {
-        if usize::from(raw.class) >= RegClass::COUNT {
-            return Err(format!("register %{} has no class", raw.number));
+        if raw.class == u16::MAX {
+            return Err(format!("register %{} has no class", raw.number).into());
         }
         Ok(VirtualRegister {
             id: VirtualReg(index),
-            class: RegClass(raw.class),
+            class: dictionary.import(raw.class)?,
             name: RegisterName::Number(raw.number),
             low_level_type: Span::EMPTY,
             is_whole_wave: raw.is_whole_wave,
@@ -95,20 +99,22 @@ fn registers(function: &RawFunction) -> Result<Vec<VirtualRegister>, String> {
     registers.collect()
 }
 
-fn stage(function: &RawFunction, target: Target) -> Result<Staging, String> {
+fn stage(function: &RawFunction, dictionary: &mut Dictionary) -> Result<Staging, Failure> {
+    let blocks =
+        function.blocks.iter().zip(0..).map(|(raw, id)| block(function, raw, BlockId(id), dictionary));
     let mut staging = Staging {
-        blocks: function.blocks.iter().zip(0..).map(|(raw, id)| block(function, raw, BlockId(id))).collect(),
+        blocks: blocks.collect::<Result<_, _>>()?,
         instructions: Vec::with_capacity(function.instructions.len()),
         operands: Vec::with_capacity(function.operands.len()),
         memory: memory(&function.memory),
     };
     for raw in function.operands.iter() {
-        staging.operands.push(operand::import(raw)?);
+        staging.operands.push(operand::import(raw, dictionary)?);
     }
     for (block, raw) in function.blocks.iter().enumerate() {
         for index in raw.instructions.indices() {
-            let staged = instruction(function, index, block);
-            if target.wave_size() == 32 {
+            let staged = instruction(function, index, block, dictionary)?;
+            if dictionary.target().wave_size() == 32 {
                 narrow_vcc(staged.instruction.opcode, &mut staging.operands[staged.operands.clone()]);
             }
             staging.instructions.push(staged);
@@ -117,37 +123,47 @@ fn stage(function: &RawFunction, target: Target) -> Result<Staging, String> {
     Ok(staging)
 }
 
-fn block(function: &RawFunction, raw: &RawBlock, id: BlockId) -> StagedBlock {
+fn block(
+    function: &RawFunction,
+    raw: &RawBlock,
+    id: BlockId,
+    dictionary: &mut Dictionary,
+) -> Result<StagedBlock, Failure> {
     let successors = function.successors[raw.successors.indices()]
         .iter()
         .map(|edge| Successor { block: BlockId(edge.block), weight: present(edge.weight) });
     let live_ins = function.live_ins[raw.live_ins.indices()].iter();
-    StagedBlock {
+    let live_ins =
+        live_ins.map(|live| dictionary.import(live.register).map(|reg| (reg, LaneMask(live.lanes))));
+    Ok(StagedBlock {
         block: Block { id, number: raw.number, label: Span::EMPTY },
         origin: Origin::default(),
         successors: Some(Successors(successors.collect())),
-        live_ins: PhysicalLiveIns(
-            live_ins.map(|live| (PhysReg(live.register), LaneMask(live.lanes))).collect(),
-        ),
+        live_ins: PhysicalLiveIns(live_ins.collect::<Result<_, _>>()?),
         instructions: raw.instructions.indices(),
-    }
+    })
 }
 
-fn instruction(function: &RawFunction, index: usize, block: usize) -> StagedInstruction {
+fn instruction(
+    function: &RawFunction,
+    index: usize,
+    block: usize,
+    dictionary: &mut Dictionary,
+) -> Result<StagedInstruction, Failure> {
     let (raw, token) = (&function.instructions[index], token::span(index));
     let Range { start, end } = raw.accesses;
     let (memory, accesses) =
         if start < end { (token, AccessRange { start, end }) } else { Default::default() };
-    StagedInstruction {
+    Ok(StagedInstruction {
         instruction: Instruction {
-            opcode: Opcode(raw.opcode as u16),
+            opcode: dictionary.import(raw.opcode)?,
             flags: InstructionFlags::from_bits_retain(raw.flags),
         },
         operands: raw.operands.indices(),
         annotations: Annotations { trailer: token, memory, accesses },
         origin: Origin { position: token, lines: Span::EMPTY },
         block,
-    }
+    })
 }
 
 fn present(index: u32) -> Option<u32> {

@@ -1,54 +1,62 @@
 //! Operands, from LLVM and back.
 
-use wavelift::components::target::{PhysReg, RegMask, SubReg};
+use wavelift::components::target::PhysReg;
 use wavelift::components::{BlockId, Operand, Reg, RegisterFlags, RegisterOperand, VirtualReg};
 
+use crate::dictionary::Dictionary;
+use crate::failure::Failure;
 use crate::interface::{OperandKind, RawOperand};
 use crate::token;
 
-pub fn import(raw: &RawOperand) -> Result<Operand, &'static str> {
+pub fn import(raw: &RawOperand, dictionary: &mut Dictionary) -> Result<Operand, Failure> {
     let opaque = || token::span(raw.value as usize);
-    let register = |reg: Reg| {
-        let tied_to = raw.tie.checked_sub(1).map(u8::try_from).transpose();
-        Ok(Operand::Register(RegisterOperand {
-            reg,
-            sub: SubReg(raw.detail),
-            flags: RegisterFlags::from_bits_retain(raw.flags),
-            tied_to: tied_to.map_err(|_| "an instruction has more than 256 tied results")?,
-        }))
-    };
-    Ok(match raw.kind {
-        OperandKind::Virtual => return register(VirtualReg(raw.value as u32).into()),
-        OperandKind::Physical => return register(PhysReg(raw.value as u16).into()),
-        OperandKind::Immediate => Operand::Immediate(raw.value),
-        OperandKind::Block => Operand::Block(BlockId(raw.value as u32)),
-        OperandKind::SubRegIndex => Operand::SubRegIndex(SubReg(raw.value as u16)),
-        OperandKind::FrameIndex => Operand::FrameIndex(opaque()),
-        OperandKind::Symbol => Operand::Symbol(opaque()),
+    let reg: Reg = match raw.kind {
+        OperandKind::Virtual => VirtualReg(raw.value as u32).into(),
+        OperandKind::Physical => dictionary.import::<PhysReg>(raw.value as u32)?.into(),
+        OperandKind::Immediate => return Ok(Operand::Immediate(raw.value)),
+        OperandKind::Block => return Ok(Operand::Block(BlockId(raw.value as u32))),
+        OperandKind::SubRegIndex => return Ok(Operand::SubRegIndex(dictionary.import(raw.value as u32)?)),
+        OperandKind::FrameIndex => return Ok(Operand::FrameIndex(opaque())),
+        OperandKind::Symbol => return Ok(Operand::Symbol(opaque())),
+        // A mask that we have no name for is a custom one.
         OperandKind::RegisterMask => {
-            let is_named = usize::from(raw.detail) < RegMask::COUNT;
-            Operand::RegisterMask(is_named.then_some(RegMask(raw.detail)), opaque())
+            return Ok(Operand::RegisterMask(dictionary.import(raw.detail).ok(), opaque()));
         }
-        OperandKind::Other => Operand::Other(opaque()),
-    })
+        OperandKind::Other => return Ok(Operand::Other(opaque())),
+    };
+    let tied_to = raw.tie.checked_sub(1).map(u8::try_from).transpose();
+    Ok(Operand::Register(RegisterOperand {
+        reg,
+        sub: dictionary.import(raw.detail)?,
+        flags: RegisterFlags::from_bits_retain(raw.flags),
+        tied_to: tied_to.map_err(|_| "an instruction has more than 256 tied results")?,
+    }))
 }
 
-/// The operand for LLVM, unless it is opaque and not among the function's own.
-pub fn export(operand: Operand, opaque_operands: usize) -> Option<RawOperand> {
+/// The operand for LLVM. An opaque one must be among the function's own.
+pub fn export(
+    operand: Operand,
+    opaque_operands: usize,
+    dictionary: &mut Dictionary,
+) -> Result<RawOperand, Failure> {
     let plain = |kind, value| RawOperand { value, kind, detail: 0, flags: 0, tie: 0 };
-    let opaque = |kind, span| Some(plain(kind, token::index(span, opaque_operands)?.into()));
+    let opaque = |kind, span| {
+        let index =
+            token::index(span, opaque_operands).ok_or("a pass made an operand that exists only as text")?;
+        Ok(plain(kind, index.into()))
+    };
     match operand {
         Operand::Register(RegisterOperand { reg, sub, flags, tied_to }) => {
             let (kind, value) = match reg {
                 Reg::Virtual(reg) => (OperandKind::Virtual, reg.0.into()),
-                Reg::Physical(reg) => (OperandKind::Physical, reg.0.into()),
+                Reg::Physical(reg) => (OperandKind::Physical, dictionary.export(reg)?),
             };
             let tie = tied_to.map_or(0, |result| u16::from(result) + 1);
-            Some(RawOperand { value, kind, detail: sub.0, flags: flags.bits(), tie })
+            Ok(RawOperand { value, kind, detail: dictionary.export(sub)?, flags: flags.bits(), tie })
         }
-        Operand::Immediate(value) => Some(plain(OperandKind::Immediate, value)),
-        Operand::Block(block) => Some(plain(OperandKind::Block, block.0.into())),
-        Operand::SubRegIndex(sub) => Some(plain(OperandKind::SubRegIndex, sub.0.into())),
+        Operand::Immediate(value) => Ok(plain(OperandKind::Immediate, value)),
+        Operand::Block(block) => Ok(plain(OperandKind::Block, block.0.into())),
+        Operand::SubRegIndex(sub) => Ok(plain(OperandKind::SubRegIndex, dictionary.export(sub)?)),
         Operand::FrameIndex(span) => opaque(OperandKind::FrameIndex, span),
         Operand::Symbol(span) => opaque(OperandKind::Symbol, span),
         Operand::RegisterMask(_, span) => opaque(OperandKind::RegisterMask, span),

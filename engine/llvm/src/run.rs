@@ -9,13 +9,16 @@ use std::sync::Once;
 
 use bevy_ecs::change_detection::Tick;
 use bevy_ecs::world::World;
+use wavelift::components::target::Target;
 use wavelift::components::{Diagnostics, Severity};
 use wavelift::llc::{PLAIN_LLC, PLUGIN};
 use wavelift::stats::{Measurement, Record};
-use wavelift::systems::schedule::{Effort, ScheduleOptions, ScheduleSummary};
+use wavelift::systems::schedule::{Effort, KeptOutOfVcc, NoRoom, ScheduleOptions, ScheduleSummary};
 use wavelift::{EngineError, FunctionResult, Pipeline, Worker};
 
+use crate::dictionary::{Dictionary, Vocabulary};
 use crate::edits::Edits;
+use crate::failure::Failure;
 use crate::interface::{Level, PassKind, RawFunction, RawRequest};
 use crate::load::load;
 
@@ -25,19 +28,19 @@ thread_local! {
 }
 
 /// What LLVM is to do.
-#[derive(Default)]
 pub struct Outcome {
-    /// `None` if its own pass must take the function.
     pub edits: Option<Edits>,
+    /// Whether its own pass must take the function, after the edits.
+    pub is_handed_back: bool,
     pub messages: Vec<(Level, String)>,
 }
 
 /// Runs the standard pipeline of the pass that is asked for. It never panics.
-pub fn run(request: &RawRequest, function: &RawFunction) -> Outcome {
+pub fn run(request: &RawRequest, function: &RawFunction, vocabulary: &dyn Vocabulary) -> Outcome {
     static SILENCE: Once = Once::new();
     // A panic becomes one of LLVM's diagnostics. The hook is the plugin's own, like its standard library.
     SILENCE.call_once(|| panic::set_hook(Box::new(|_| ())));
-    Job { request, function }.run(pipeline)
+    Job { request, function, vocabulary }.run(pipeline)
 }
 
 fn pipeline(request: &RawRequest) -> Pipeline {
@@ -56,68 +59,87 @@ fn pipeline(request: &RawRequest) -> Pipeline {
 struct Job<'a> {
     request: &'a RawRequest<'a>,
     function: &'a RawFunction<'a>,
+    vocabulary: &'a dyn Vocabulary,
 }
 
 impl Job<'_> {
     fn run(&self, pipeline: fn(&RawRequest) -> Pipeline) -> Outcome {
+        let target = match Target::new(&self.function.gpu.text(), &self.function.features.text()) {
+            Ok(target) => target,
+            Err(error) => {
+                // It names no function and no pass, so the bridge says it once for the module.
+                let messages =
+                    vec![(Level::Remark, format!("wavelift: LLVM's own passes are used: {error}"))];
+                return Outcome { edits: None, is_handed_back: true, messages };
+            }
+        };
         let place = self.request.pass as usize;
         let attempt = AssertUnwindSafe(|| {
             let idle = WORKERS.with_borrow_mut(|workers| workers[place].take());
             let mut worker = idle.unwrap_or_else(|| Worker::new(pipeline(self.request)));
-            let outcome = self.work(&mut worker);
+            let outcome = self.work(&mut worker, &mut Dictionary::new(self.vocabulary, target));
             WORKERS.with_borrow_mut(|workers| workers[place] = Some(worker));
             outcome
         });
-        panic::catch_unwind(attempt).unwrap_or_else(|panic| {
-            self.hand_back(Level::Warning, &EngineError::from_panic(&*panic).to_string())
-        })
+        panic::catch_unwind(attempt)
+            .unwrap_or_else(|panic| self.hand_back(EngineError::from_panic(&*panic).to_string().into()))
     }
 
-    fn work(&self, worker: &mut Worker) -> Outcome {
+    fn work(&self, worker: &mut Worker, dictionary: &mut Dictionary) -> Outcome {
         let mut loaded = Tick::new(0);
         let fill = |world: &mut World| {
-            load(self.function, self.request.dynamic_lds_bytes, world).map(|tick| loaded = tick)
+            load(self.function, dictionary, self.request.dynamic_lds_bytes, world).map(|tick| loaded = tick)
         };
         let world = match worker.run(fill) {
             Ok(world) => world,
-            Err(cause) => return self.hand_back(Level::Warning, &cause),
+            Err(failure) => return self.hand_back(failure),
         };
-        let mut outcome = self.conclude(loaded, world);
+        let mut outcome = self.conclude(loaded, dictionary, world).unwrap_or_else(|failure| {
+            // The fault that these classes steer round lies beyond LLVM's scheduler too.
+            let kept = world.get_resource::<KeptOutOfVcc>().filter(|kept| !kept.0.is_empty());
+            let edits = kept.and_then(|kept| Edits::of_classes(self.function, &kept.0, dictionary).ok());
+            Outcome { edits, ..self.hand_back(failure) }
+        });
         if !self.request.statistics.is_empty() {
-            let failure = self.write_record(world, outcome.edits.is_some()).err();
+            let failure = self.write_record(world, !outcome.is_handed_back).err();
             outcome.messages.extend(failure.map(|message| (Level::Error, message)));
         }
         outcome
     }
 
-    fn conclude(&self, loaded: Tick, world: &mut World) -> Outcome {
+    fn conclude(
+        &self,
+        loaded: Tick,
+        dictionary: &mut Dictionary,
+        world: &mut World,
+    ) -> Result<Outcome, Failure> {
         let Diagnostics(diagnostics) = world.resource();
         if let Some(failure) = diagnostics.iter().find(|diagnostic| diagnostic.severity > Severity::Note) {
             let by =
                 if failure.severity == Severity::Rejected { "the checker rejected the result: " } else { "" };
-            return self.hand_back(Level::Warning, &format!("{by}{}", failure.message));
+            return Err(format!("{by}{}", failure.message).into());
         }
         if world.get_resource::<ScheduleSummary>().is_some_and(|summary| summary.iglp_regions > 0) {
-            return self
-                .hand_back(Level::Remark, "it uses IGLP_OPT, which only LLVM's scheduler carries out");
+            return Err(Failure::expected("it uses IGLP_OPT, which only LLVM's scheduler carries out"));
+        }
+        if let Some(no_room) = world.get_resource::<NoRoom>() {
+            return Err(Failure::expected(no_room.to_string()));
         }
         let name = self.function.name.text();
         let notes = diagnostics.iter().map(|note| format!("wavelift: in `{name}`: {}", note.message));
         let messages = notes.map(|text| (Level::Remark, text)).collect();
-        match Edits::since(loaded, self.function, world) {
-            Ok(edits) => Outcome { edits: Some(edits), messages },
-            Err(cause) => self.hand_back(Level::Warning, &cause),
-        }
+        let edits = Edits::since(loaded, self.function, dictionary, world)?;
+        Ok(Outcome { edits: Some(edits), is_handed_back: false, messages })
     }
 
-    fn hand_back(&self, level: Level, cause: &str) -> Outcome {
+    fn hand_back(&self, Failure { level, cause }: Failure) -> Outcome {
         let pass = match self.request.pass {
             PassKind::FixSgprCopies => "SGPR copy fix-up",
             PassKind::VgprLiveRanges => "VGPR live-range pass",
             PassKind::Schedule => "scheduler",
         };
         let text = format!("wavelift: `{}` is left to LLVM's own {pass}: {cause}", self.function.name.text());
-        Outcome { edits: None, messages: vec![(level, text)] }
+        Outcome { edits: None, is_handed_back: true, messages: vec![(level, text)] }
     }
 
     /// The compilers of a parallel build can share a file.
@@ -142,20 +164,13 @@ mod tests {
     use wavelift::components::Span;
 
     use super::*;
-    use crate::interface::Slice;
+    use crate::fork::{Fork, request};
 
     fn outcome_of(pipeline: fn(&RawRequest) -> Pipeline) -> (bool, Vec<(Level, String)>) {
-        let request = RawRequest {
-            statistics: Slice::default(),
-            pass: PassKind::Schedule,
-            max_waves: 0,
-            dynamic_lds_bytes: 0,
-            margin: 0,
-            is_high_effort: false,
-            rematerialises: true,
-        };
+        let request = request(PassKind::Schedule);
         let function = RawFunction { name: b"f"[..].into(), gpu: b"gfx942"[..].into(), ..Default::default() };
-        let outcome = Job { request: &request, function: &function }.run(pipeline);
+        let outcome =
+            Job { request: &request, function: &function, vocabulary: &Fork::Renumbered }.run(pipeline);
         (outcome.edits.is_some(), outcome.messages)
     }
 

@@ -28,14 +28,13 @@ fn as_plain_llc(plugin: &str, gpu: &str, arguments: &[&str], input: &str) -> Ran
 
 #[test]
 #[ignore = "needs LLVM 22 and the plugin"]
-fn an_unknown_gpu_gets_all_three_of_llvms_passes_with_a_warning_for_each() {
+fn an_unknown_gpu_gets_all_three_of_llvms_passes_and_one_remark() {
     let plugin = llvm::plugin();
     let ran = as_plain_llc(&plugin, "gfx803", &[], WATERFALL);
-    for pass in ["SGPR copy fix-up", "VGPR live-range pass", "scheduler"] {
-        let warning =
-            format!("warning: wavelift: `either` is left to LLVM's own {pass}: unknown GPU `gfx803`");
-        assert!(ran.diagnostics.contains(&warning), "{}", ran.diagnostics);
-    }
+    assert!(WATERFALL.matches("\ndefine ").count() > 1);
+    let said: Vec<_> = ran.diagnostics.lines().collect();
+    let remark = "remark: wavelift: LLVM's own passes are used: unknown GPU `gfx803`";
+    assert!(said.len() == 1 && said[0].starts_with(remark), "{said:?}");
 }
 
 #[test]
