@@ -50,7 +50,11 @@ impl Access {
         let is_access = it.has(OpcodeFlags::SMEM | OpcodeFlags::FLAT | OpcodeFlags::MUBUF | OpcodeFlags::DS);
         let named =
             |names: &[OperandName]| names.iter().filter_map(|&name| it.named(name)).collect::<Vec<_>>();
-        let (result, data) = (it.results.first().cloned(), named(&[Vdata, Sdata, Data0, Data1]));
+        let (result, mut data) = (it.results.first().cloned(), named(&[Vdata, Sdata, Data0, Data1]));
+        // In a buffer atomic that returns, `vdata` is the result, and the data is tied to it.
+        if data.is_empty() && it.has(OpcodeFlags::ATOMIC_RETURN) {
+            data.extend(it.source(0));
+        }
         let has_address = !named(&[Sbase, Srsrc, Vaddr, Saddr, Addr, Offset]).is_empty();
         if !is_access || !has_address || UNMODELLED.iter().any(says) || (result.is_none() && data.is_empty())
         {
