@@ -13,7 +13,8 @@ mod module;
 use proptest::prelude::*;
 use wavelift::components::target::Target;
 
-use builder::{Builder, Random};
+use builder::Builder;
+pub(crate) use builder::Random;
 
 /// The GPUs that kernels are made for, with their features.
 pub const TARGETS: [(&str, &str); 7] = [

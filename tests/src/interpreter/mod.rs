@@ -9,6 +9,7 @@ mod access;
 mod address;
 mod compute;
 mod control;
+pub mod device;
 mod hashed;
 mod memory;
 mod moves;

@@ -4,7 +4,6 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::OnceLock;
 
 use serde_json::Value;
 use walkdir::WalkDir;
@@ -16,29 +15,8 @@ pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-/// Cargo hands a test only its own package's binaries, so this asks it for the engine's.
 pub fn binary() -> &'static Path {
-    static BINARY: OnceLock<PathBuf> = OnceLock::new();
-    BINARY.get_or_init(|| {
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(["build", "--quiet", "--bin=wavelift", "--message-format=json-render-diagnostics"]);
-        // With a test among the targets, dependencies get the features that `cargo test` built them with.
-        cargo.arg("--test=cli");
-        cargo.args((!cfg!(debug_assertions)).then_some("--release"));
-        // Build scripts watch some of the variables that cargo sets for a test, and would run again.
-        for (name, _) in std::env::vars()
-            .filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
-        {
-            cargo.env_remove(name);
-        }
-        let messages = Ran::of(cargo.current_dir(workspace())).succeeds().json_lines();
-        messages
-            .iter()
-            .filter(|message| message["target"]["name"] == "wavelift")
-            .find_map(|message| message["executable"].as_str())
-            .unwrap()
-            .into()
-    })
+    wavelift_tests::command::wavelift(env!("CARGO_CRATE_NAME"))
 }
 
 pub struct Sandbox(tempfile::TempDir);

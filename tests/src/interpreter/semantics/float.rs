@@ -7,11 +7,11 @@ use half::f16;
 
 use super::{Row, value};
 
-fn single(bits: u64) -> f32 {
+pub fn single(bits: u64) -> f32 {
     f32::from_bits(bits as u32)
 }
 
-fn from_single(number: f32) -> u64 {
+pub fn from_single(number: f32) -> u64 {
     if number.is_nan() { 0x7fc0_0000 } else { number.to_bits().into() }
 }
 
@@ -49,6 +49,9 @@ pub const ROWS: &[Row] = &[
     }),
     value("S_MIN_F32 V_MIN_F32", |a, b, _| from_single(extreme(single(a), single(b), false, false))),
     value("S_MAX_F32 V_MAX_F32", |a, b, _| from_single(extreme(single(a), single(b), true, false))),
+    value("V_MIN3_F32", |a, b, c| {
+        from_single(extreme(extreme(single(a), single(b), false, false), single(c), false, false))
+    }),
     value("S_MINIMUM_F32 V_MINIMUM_F32", |a, b, _| from_single(extreme(single(a), single(b), false, true))),
     value("S_MAXIMUM_F32 V_MAXIMUM_F32", |a, b, _| from_single(extreme(single(a), single(b), true, true))),
     value("S_CEIL_F32 V_CEIL_F32", |a, _, _| from_single(single(a).ceil())),
@@ -57,7 +60,7 @@ pub const ROWS: &[Row] = &[
     value("S_RNDNE_F32 V_RNDNE_F32", |a, _, _| from_single(single(a).round_ties_even())),
     value("V_S_EXP_F32 V_EXP_F32", |a, _, _| from_single(single(a).exp2())),
     value("V_S_LOG_F32 V_LOG_F32", |a, _, _| from_single(single(a).log2())),
-    value("V_S_RCP_F32 V_RCP_F32", |a, _, _| from_single(single(a).recip())),
+    value("V_S_RCP_F32 V_RCP_F32 V_RCP_IFLAG_F32", |a, _, _| from_single(single(a).recip())),
     value("V_S_RSQ_F32 V_RSQ_F32", |a, _, _| from_single(single(a).sqrt().recip())),
     value("V_S_SQRT_F32 V_SQRT_F32", |a, _, _| from_single(single(a).sqrt())),
     // Half precision.
@@ -82,6 +85,10 @@ pub const ROWS: &[Row] = &[
     // Conversions. Those to integers saturate and take a NaN to zero, as Rust's do.
     value("S_CVT_F32_I32 V_CVT_F32_I32", |a, _, _| from_single(a as i32 as f32)),
     value("S_CVT_F32_U32 V_CVT_F32_U32", |a, _, _| from_single(a as u32 as f32)),
+    value("V_CVT_F32_UBYTE0", |a, _, _| from_single((a as u8).into())),
+    value("V_CVT_F32_UBYTE1", |a, _, _| from_single(((a >> 8) as u8).into())),
+    value("V_CVT_F32_UBYTE2", |a, _, _| from_single(((a >> 16) as u8).into())),
+    value("V_CVT_F32_UBYTE3", |a, _, _| from_single(((a >> 24) as u8).into())),
     value("S_CVT_I32_F32 V_CVT_I32_F32", |a, _, _| single(a) as i32 as u64),
     value("S_CVT_U32_F32 V_CVT_U32_F32", |a, _, _| (single(a) as u32).into()),
     value("S_CVT_F16_F32 V_CVT_F16_F32", |a, _, _| from_half(single(a))),

@@ -5,10 +5,12 @@
 //! of up to three inputs: the sources in order, then any implicit `$scc` or `$vcc`. Inputs come
 //! zero-extended from their operand's width, with `neg`, `abs` and `op_sel` applied; the value is cut to
 //! its register's width. The flag goes to every further result: `$scc`, `$vcc` or a lane mask. With
-//! output modifiers, SDWA, DPP, packing or any clamping but a sum's, an instruction is hashed instead.
+//! output modifiers, SDWA, DPP, packing or clamping other than an unsigned sum's or difference's, an instruction is hashed instead.
 
 mod compare;
+mod double;
 mod float;
+mod narrow;
 mod scalar;
 mod vector;
 
@@ -19,7 +21,7 @@ use wavelift::components::target::Opcode;
 
 pub use compare::Comparison;
 
-const TABLES: &[&[Row]] = &[float::ROWS, scalar::ROWS, vector::ROWS];
+const TABLES: &[&[Row]] = &[double::ROWS, float::ROWS, narrow::ROWS, scalar::ROWS, vector::ROWS];
 
 const ENCODINGS: [&str; 9] = ["e32", "e64", "term", "t16", "fake16", "opsel", "pseudo", "gfx9", "gfx11"];
 
@@ -146,17 +148,21 @@ pub fn base_name(opcode: Opcode) -> &'static str {
 }
 
 /// The row for a [`base_name`].
-pub fn row_for(name: &'static str) -> Option<Row> {
+pub fn row_for(name: &str) -> Option<Row> {
     static BY_NAME: LazyLock<AHashMap<&str, &Row>> = LazyLock::new(|| {
         rows().flat_map(|row| row.names.split_whitespace().map(move |name| (name, row))).collect()
     });
-    let comparison = || Some(Row::new(name, Function::Compare(Comparison::named(name)?)));
+    let comparison = || Some(Row::new("", Function::Compare(Comparison::named(name)?)));
     BY_NAME.get(name).map(|&&row| row).or_else(comparison)
 }
 
 /// The row for a [`base_name`] with its `clamp` bit set.
-pub fn clamped_row_for(name: &'static str) -> Option<Row> {
-    (name == "V_ADD_U32").then_some(value(name, |a, b, _| (a as u32).saturating_add(b as u32).into()))
+pub fn clamped_row_for(name: &str) -> Option<Row> {
+    const CLAMPED: [Row; 2] = [
+        value("V_ADD_U32", |a, b, _| (a as u32).saturating_add(b as u32).into()),
+        value("V_SUB_U32", |a, b, _| (a as u32).saturating_sub(b as u32).into()),
+    ];
+    CLAMPED.into_iter().find(|row| row.names == name)
 }
 
 /// The lowest `bits` bits as a signed number.

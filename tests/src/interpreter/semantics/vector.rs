@@ -22,6 +22,7 @@ fn multiply_add_signed(a: u64, b: u64, c: u64) -> (u64, bool) {
 pub const ROWS: &[Row] = &[
     value("V_MOV_B16 V_MOV_B32 V_MOV_B64 V_MOV_B64_PSEUDO", |a, _, _| a).bitwise(),
     value("AV_MOV_B32_IMM_PSEUDO AV_MOV_B64_IMM_PSEUDO", |a, _, _| a).bitwise(),
+    value("V_ACCVGPR_READ_B32 V_ACCVGPR_WRITE_B32 V_ACCVGPR_MOV_B32", |a, _, _| a).bitwise(),
     value("V_CNDMASK_B16 V_CNDMASK_B32 V_CNDMASK_B64_PSEUDO", |a, b, bit| if bit != 0 { b } else { a })
         .bitwise()
         .with_lane_mask(),
@@ -45,6 +46,8 @@ pub const ROWS: &[Row] = &[
     value("V_MUL_U32_U24 V_MAD_U32_U24", |a, b, c| (a & 0xff_ffff) * (b & 0xff_ffff) + c).upward(),
     value("V_MUL_I32_I24 V_MAD_I32_I24", |a, b, c| (signed(a, 24) * signed(b, 24) + c as i64) as u64)
         .upward(),
+    value("V_MUL_HI_U32_U24", |a, b, _| ((a & 0xff_ffff) * (b & 0xff_ffff)) >> 32),
+    value("V_MUL_HI_I32_I24", |a, b, _| ((signed(a, 24) * signed(b, 24)) >> 32) as u64),
     flagged("V_MAD_U64_U32", |a, b, c| (a * b).overflowing_add(c)).upward(),
     flagged("V_MAD_I64_I32", multiply_add_signed).upward(),
     value("V_MIN_U32", |a, b, _| a.min(b)),
@@ -53,6 +56,17 @@ pub const ROWS: &[Row] = &[
     value("V_MAX_I32", |a, b, _| (a as i32).max(b as i32) as u64),
     value("V_MIN3_I32", |a, b, c| (a as i32).min(b as i32).min(c as i32) as u64),
     value("V_MAX3_I32", |a, b, c| (a as i32).max(b as i32).max(c as i32) as u64),
+    value("V_MIN3_U32", |a, b, c| a.min(b).min(c)),
+    value("V_MAX3_U32", |a, b, c| a.max(b).max(c)),
+    value("V_MED3_U32", |a, b, c| c.clamp(a.min(b), a.max(b))),
+    value("V_MED3_I32", |a, b, c| {
+        (c as i32).clamp((a as i32).min(b as i32), (a as i32).max(b as i32)) as u64
+    }),
+    value("V_MINMAX_U32", |a, b, c| a.min(b).max(c)),
+    value("V_MAXMIN_U32", |a, b, c| a.max(b).min(c)),
+    value("V_MINMAX_I32", |a, b, c| (a as i32).min(b as i32).max(c as i32) as u64),
+    value("V_MAXMIN_I32", |a, b, c| (a as i32).max(b as i32).min(c as i32) as u64),
+    value("V_SAD_U32", |a, b, c| a.abs_diff(b) + c),
     // Logic.
     value("V_NOT_B32", |a, _, _| !a).bitwise(),
     value("V_AND_B32 V_AND_OR_B32", |a, b, c| a & b | c).bitwise(),
