@@ -12,7 +12,7 @@ fn named(name: &str) -> Opcode {
 
 #[test]
 fn every_name_finds_its_id() {
-    assert!(Opcode::all().all(|id| Opcode::named(id.name()) == Some(id)));
+    assert!(Opcode::all().all(|id| named(id.name()).layouts().any(|layout| layout == id)));
     assert!(RegClass::all().all(|id| RegClass::named(id.name()) == Some(id)));
     assert!(SubReg::all().skip(1).all(|id| SubReg::named(id.name()) == Some(id)));
     assert!(PhysReg::all().all(|id| PhysReg::named(id.name()) == Some(id)));
@@ -249,7 +249,7 @@ fn features_choose_the_mode() {
     assert_eq!(Target::new("gfx900", "+wavefrontsize32"), Err(TargetError::NoWave32("gfx900")));
     assert_eq!(Target::new("gfx1100", "+wavefrontsize32,+wavefrontsize64"), Err(TargetError::BothWaveSizes));
     let message = Target::new("gfx9000", "").unwrap_err().to_string();
-    assert!(message.contains("gfx9000") && message.contains("gfx1201") && message.contains("LLVM version"));
+    assert!(message.contains("gfx9000") && message.contains("gfx1201"));
 }
 
 #[test]

@@ -32,6 +32,7 @@ impl Pipeline {
             .then("pin-loop-exits", sgpr_copies::pin_loop_exit_copies)
             .then("merge-m0", sgpr_copies::merge_m0_initialisations)
             .then("drop-index", sgpr_copies::drop_index)
+            .then("require-own-release", stage::require_own_release)
     }
 
     /// Ends vector registers' live ranges early in divergent if/else and waterfall loops, on SSA form.

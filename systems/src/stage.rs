@@ -1,9 +1,10 @@
 //! Guards that refuse MIR from the wrong stage of llc, and say which option gives the right one.
 
 use bevy_ecs::prelude::*;
-use wavelift_components::target::{Opcode, opcode};
+use wavelift_components::target::{Opcode, RegClass, Release, Target, opcode};
 use wavelift_components::{
     Diagnostics, Function, Instruction, Operand, OperandOf, Origin, Registers, Severity, Span,
+    VirtualRegister,
 };
 
 const SSA_CUTS: &str = "this pass needs SSA form: stop llc with `-stop-before=si-fix-sgpr-copies` for SGPR \
@@ -54,6 +55,26 @@ pub fn require_ssa(
     };
     if let Some((position, cause)) = fault {
         diagnostics.report(Severity::Error, position, format!("{cause}; {SSA_CUTS}"));
+    }
+}
+
+/// Refuses a result with an opcode or a register class that the input's release of LLVM lacks.
+pub fn require_own_release(
+    function: Res<Function>,
+    target: Res<Target>,
+    instructions: Query<&Instruction>,
+    classes: Query<&VirtualRegister>,
+    mut diagnostics: ResMut<Diagnostics>,
+) {
+    let release = target.release();
+    if release == Release::default() {
+        return;
+    }
+    let opcodes = instructions.iter().map(|it| it.opcode).filter(|opcode| !opcode.is_in(release));
+    let classes = classes.iter().map(|it| it.class).filter(|class| !class.is_in(release));
+    if let Some(name) = opcodes.map(Opcode::name).chain(classes.map(RegClass::name)).min() {
+        let message = format!("the result needs `{name}` as LLVM 22 has it; leave this pass to {release}");
+        diagnostics.report(Severity::Error, function.position, message);
     }
 }
 

@@ -1,7 +1,28 @@
-//! LLVM 22 as an oracle. A test that uses it carries `#[ignore = "needs LLVM 22"]`, and `tests/run` runs it.
+//! LLVM as an oracle. A test that uses it carries `#[ignore = "needs LLVM 22"]`, and `tests/run` runs it.
 
 use std::io::Write;
 use std::process::{Command, Output};
+
+use wavelift::components::target::Release;
+
+/// The releases to compare with: those that `WAVELIFT_LLVM` lists, as in `19,20`, or else the two that Debian has.
+/// Their programs are called `llc-19`, `clang-19` and so on.
+pub fn releases() -> Vec<Release> {
+    let numbers = std::env::var("WAVELIFT_LLVM").unwrap_or_else(|_| "19,22".to_owned());
+    let release = |number: &str| Release::numbered(number.parse().ok()?);
+    numbers.split(',').map(release).collect::<Option<_>>().expect("WAVELIFT_LLVM lists known releases")
+}
+
+/// Whether a release's llc can generate code for a GPU.
+pub fn has_gpu(release: Release, gpu: &str) -> bool {
+    let first = match gpu {
+        "gfx950" | "gfx9-4-generic" | "gfx1153" => Release::Llvm20,
+        // LLVM 21 knows the first of these by name, but has few of its instructions.
+        "gfx1250" | "gfx1251" => Release::Llvm22,
+        _ => Release::Llvm19,
+    };
+    release >= first
+}
 
 /// The plugin that `WAVELIFT_PLUGIN` names.
 pub fn plugin() -> String {
@@ -10,20 +31,29 @@ pub fn plugin() -> String {
 
 /// Runs `llc-22` for `gpu` on `input`, which is IR unless `arguments` hold `-x=mir`.
 pub fn run_llc(gpu: &str, arguments: &[&str], input: &str) -> Output {
+    run_llc_of(Release::default(), gpu, arguments, input)
+}
+
+fn run_llc_of(release: Release, gpu: &str, arguments: &[&str], input: &str) -> Output {
     // The file's name shows in the output, so the input goes through standard input.
     let mut file = tempfile::NamedTempFile::new().expect("a temporary file can be made");
     file.write_all(input.as_bytes()).expect("a temporary file can be written");
-    Command::new("llc-22")
+    Command::new(format!("llc-{}", release.number()))
         .args(["-mtriple=amdgcn-amd-amdhsa", &format!("-mcpu={gpu}"), "-o", "-"])
         .args(arguments)
         .stdin(file.reopen().expect("a temporary file can be read"))
         .output()
-        .expect("llc-22 can be run")
+        .expect("llc can be run")
 }
 
 /// What llc prints for `input`, or else its complaint.
 pub fn llc(gpu: &str, arguments: &[&str], input: &str) -> Result<String, String> {
-    let output = run_llc(gpu, arguments, input);
+    llc_of(Release::default(), gpu, arguments, input)
+}
+
+/// As [`llc`], with any release's.
+pub fn llc_of(release: Release, gpu: &str, arguments: &[&str], input: &str) -> Result<String, String> {
+    let output = run_llc_of(release, gpu, arguments, input);
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
 }

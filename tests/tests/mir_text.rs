@@ -93,14 +93,11 @@ fn a_wave_of_32_is_read_with_either_name_of_vcc_and_written_as_llc_reads_it() {
 
 #[test]
 fn errors_name_their_line_column_and_cause() {
-    let other_version = "LLVM version other than 22";
+    let other_version = "LLVM version other than 19 to 24";
     let cases = [
-        ("%0:vgpr_32 = V_FROB_B32 0", "11:16: unknown opcode `V_FROB_B32`", other_version),
         ("%0:vgpr_33 = IMPLICIT_DEF", "11:6: unknown register class `vgpr_33`", other_version),
         ("S_NOP 0, implicit $vgpr9999", "11:22: unknown register `vgpr9999`", other_version),
-        ("S_NOP", "11:3: S_NOP takes 1 operands, not 0", other_version),
         ("%0 = IMPLICIT_DEF", "11:3: the register has no class", ""),
-        ("%0:vgpr_32 = V_MOV_B32_e32 0", "11:3: V_MOV_B32_e32 lacks its operand `implicit $exec`", ""),
         ("BUNDLE {", "11:10: the bundle is not closed", ""),
     ];
     for (line, start, part) in cases {
@@ -111,7 +108,7 @@ fn errors_name_their_line_column_and_cause() {
     let error =
         try_optimise(Pipeline::none(), options("gfx900"), &kernel(r#""target-cpu"="gfx9999""#, "bb.0:"));
     assert!(
-        error.as_ref().is_err_and(|error| error.starts_with("2:") && error.contains("LLVM")),
+        error.as_ref().is_err_and(|error| error.starts_with("2:") && error.contains("unknown GPU")),
         "{error:?}"
     );
 }

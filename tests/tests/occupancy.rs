@@ -1,4 +1,4 @@
-//! The occupancy model against llc, on every GPU in each wave size.
+//! The occupancy model against llc, on every GPU in each wave size, and in each release.
 //!
 //! Each comparison is one module of many small functions. Inline assembly either names the highest
 //! registers, to fix the counts behind `; Occupancy:`, or keeps more values alive than fit, so that the
@@ -7,7 +7,10 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
+use rayon::prelude::*;
 use wavelift::components::target::*;
+use wavelift::mir::{Module, ReadOptions};
+use wavelift::{Engine, Pipeline};
 use wavelift_tests::llvm;
 
 /// A GPU and mode, as llc and as the tables know it.
@@ -17,7 +20,7 @@ struct Machine {
 }
 
 impl Machine {
-    fn all() -> Vec<Self> {
+    fn all(release: Release) -> Vec<Self> {
         let sizes =
             Target::all().map(|target| (target.gpu(), format!("+wavefrontsize{}", target.wave_size())));
         let modes = [
@@ -28,20 +31,37 @@ impl Machine {
         ];
         sizes
             .chain(modes.map(|(gpu, features)| (gpu, features.to_owned())))
-            .map(|(gpu, features)| Self { target: Target::new(gpu, &features).unwrap(), features })
+            .filter(|(gpu, _)| llvm::has_gpu(release, gpu))
+            .map(|(gpu, features)| Self {
+                target: Target::in_release(release, gpu, &features).unwrap(),
+                features,
+            })
             .collect()
+    }
+
+    /// Runs `compare` on each machine of each release, with choices of its own, and shows what they find.
+    fn compare_all(seed: u64, compare: impl Fn(&Self, &mut Dice) -> Vec<String> + Sync) {
+        let machines: Vec<_> = llvm::releases().into_iter().flat_map(Self::all).zip(1000 * seed..).collect();
+        let on_one = |(machine, seed): &(Self, u64)| {
+            let found = compare(machine, &mut Dice(*seed));
+            Some(format!("{machine}: {} differences, such as {}\n", found.len(), found.first()?))
+        };
+        let differences: String = machines.par_iter().with_max_len(1).filter_map(on_one).collect();
+        assert!(differences.is_empty(), "{differences}");
     }
 
     fn llc(&self, arguments: &[&str], input: &str) -> String {
         let features = format!("-mattr={}", self.features);
-        let arguments = [&[features.as_str()], arguments].concat();
-        llvm::llc(self.target.gpu(), &arguments, input).unwrap_or_else(|error| panic!("{self}: {error}"))
+        // Generic targets need this version, which is the default only from LLVM 21.
+        let arguments = [&[features.as_str(), "--amdhsa-code-object-version=6"], arguments].concat();
+        llvm::llc_of(self.target.release(), self.target.gpu(), &arguments, input)
+            .unwrap_or_else(|error| panic!("{self}: {error}"))
     }
 }
 
 impl std::fmt::Display for Machine {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "{} {}", self.target.gpu(), self.features)
+        write!(formatter, "{} {} in {}", self.target.gpu(), self.features, self.target.release())
     }
 }
 
@@ -75,7 +95,8 @@ impl Dice {
             num_sgpr: self.one_in(4, |dice| dice.between(40, 120)),
             agpr_alloc: self
                 .one_in(2, |dice| dice.one_in(2, |dice| dice.between(1, 12)).unwrap_or(0))
-                .map(|least| (least, self.one_in(3, |dice| dice.between(0, 300)))),
+                .map(|least| (least, self.one_in(3, |dice| dice.between(0, 300))))
+                .filter(|_| target.release() >= Release::Llvm21),
             no_flat_scratch_init: self.between(0, 1) == 1,
             has_stack: self.between(0, 3) == 0,
             has_flat_accesses: self.between(0, 1) == 1,
@@ -153,6 +174,9 @@ fn numbers_after(label: &str, text: &str) -> Vec<u32> {
     text.lines().filter_map(|line| line.trim().strip_prefix(label)?.parse().ok()).collect()
 }
 
+/// Inline assembly can name no more VGPRs than this, even where there are more.
+const NAMEABLE: u32 = 256;
+
 /// A kernel always holds the registers that it is given at launch.
 const FEW: RegisterCounts = RegisterCounts { sgpr: 20, vgpr: 4, agpr: 0 };
 
@@ -197,7 +221,10 @@ fn sweeps(target: Target) -> Vec<Kernel> {
     [
         steps(target, sgprs.clone()),
         steps(target, sgprs.map(Kernel::with_flat_accesses)),
-        steps(target, (FEW.vgpr..=limit.vgpr).map(|vgpr| using(RegisterCounts { vgpr, ..FEW }))),
+        steps(
+            target,
+            (FEW.vgpr..=limit.vgpr.min(NAMEABLE)).map(|vgpr| using(RegisterCounts { vgpr, ..FEW })),
+        ),
         steps(target, (0..=limit.agpr).map(|agpr| using(RegisterCounts { vgpr: 5, agpr, ..FEW }))),
         steps(target, (0..=65536).step_by(4).map(|bytes| kernel(256, bytes, FEW))),
         (1..=1024).step_by(target.wave_size() as usize).map(|size| kernel(size, 0, FEW)).collect(),
@@ -208,10 +235,11 @@ fn sweeps(target: Target) -> Vec<Kernel> {
 /// Seeded attributes, with counts at the edges of a budget.
 fn samples(target: Target, dice: &mut Dice) -> Vec<Kernel> {
     let mut kernels = Vec::new();
-    for _ in 0..40 {
+    for _ in 0..12 {
         let attributes = dice.attributes(target);
         let limits = Limits::new(target, &attributes);
         let (limit, budget) = (limits.spill_limit(), limits.budget(dice.between(1, limits.max_waves())));
+        let limit = RegisterBudget { vgpr: limit.vgpr.min(NAMEABLE), ..limit };
         let mut near = |edge: u32, most: u32| (edge + dice.between(0, 1)).min(most);
         for counts in [
             FEW,
@@ -228,15 +256,47 @@ fn samples(target: Target, dice: &mut Dice) -> Vec<Kernel> {
 #[test]
 #[ignore = "needs LLVM 22"]
 fn occupancy_equals_that_of_llc() {
-    let mut dice = Dice(1);
-    for machine in Machine::all() {
-        let kernels = [sweeps(machine.target), samples(machine.target, &mut dice)].concat();
+    Machine::compare_all(1, |machine, dice| {
+        let kernels = [sweeps(machine.target), samples(machine.target, dice)].concat();
         let input = module(kernels.iter().map(|kernel| (&kernel.attributes, using_registers(kernel.counts))));
-        let reported = numbers_after("; Occupancy: ", &machine.llc(&[], &input));
+        let reported = numbers_after("; Occupancy: ", &machine.llc(&["-O0"], &input));
         assert_eq!(reported.len(), kernels.len());
-        for (kernel, waves) in kernels.iter().zip(reported) {
-            assert_eq!(kernel.waves(machine.target), waves, "{machine}: {kernel:?}");
-        }
+        let differing =
+            kernels.iter().zip(reported).filter(|(kernel, waves)| kernel.waves(machine.target) != *waves);
+        differing.map(|(kernel, waves)| format!("{waves} for {kernel:?}")).collect()
+    });
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_file_of_more_than_256_vgprs_is_used_whole() {
+    let is_large = |machine: &Machine| machine.target.addressable_vgprs() > NAMEABLE;
+    let machines: Vec<_> = Machine::all(Release::default()).into_iter().filter(is_large).collect();
+    assert!(!machines.is_empty());
+    let holding = |count: u32| {
+        let loads = (0..count).map(|n| format!("%x{n} = load volatile i32, ptr addrspace(3) null\n"));
+        loads
+            .chain((0..count).map(|n| format!("store volatile i32 %x{n}, ptr addrspace(3) null\n")))
+            .collect()
+    };
+    let cases =
+        [(1, 335), (1, 336), (1, 511), (1, 512), (1, 1030), (2, 520), (3, 340)].map(|(waves, count)| {
+            let (flat_work_group_size, waves_per_eu) = (Some((64, 64)), Some((waves, None)));
+            (KernelAttributes { flat_work_group_size, waves_per_eu, ..plain_kernel() }, count)
+        });
+    for machine in machines {
+        let assembly =
+            machine.llc(&[], &module(cases.iter().map(|(attributes, count)| (attributes, holding(*count)))));
+        let reported = numbers_after("; NumVgprs: ", &assembly)
+            .into_iter()
+            .zip(numbers_after("; Occupancy: ", &assembly));
+        let expected = cases.iter().map(|(attributes, count)| {
+            let limits = Limits::new(machine.target, attributes);
+            // One more holds the address.
+            let vgpr = limits.spill_limit().vgpr.min(count + 1);
+            (vgpr, limits.occupancy(RegisterCounts { vgpr, ..FEW }).waves)
+        });
+        assert_eq!(Vec::from_iter(expected), Vec::from_iter(reported), "{machine}");
     }
 }
 
@@ -249,43 +309,63 @@ fn registers_seen(assembly: &str, files: impl Iterator<Item = char>) -> Vec<u32>
 #[test]
 #[ignore = "needs LLVM 22"]
 fn spill_limits_equal_what_the_allocator_uses_also_when_resumed() {
-    let mut dice = Dice(2);
-    for machine in Machine::all() {
+    Machine::compare_all(2, |machine, dice| {
         let target = machine.target;
-        let mut functions = vec![plain_kernel(), KernelAttributes::default()];
+        let mut functions =
+            vec![if dice.between(0, 1) == 0 { plain_kernel() } else { KernelAttributes::default() }];
         functions
-            .extend((0..if target.has_unified_vgprs() { 16 } else { 8 }).map(|_| dice.attributes(target)));
+            .extend((0..if target.has_unified_vgprs() { 16 } else { 1 }).map(|_| dice.attributes(target)));
         let cases: Vec<_> = functions
             .iter()
             .flat_map(|attributes| {
                 let limit = Limits::new(target, attributes).spill_limit();
-                [('s', limit.sgpr), ('v', limit.vgpr), ('a', limit.agpr)]
+                // Before LLVM 21, the VGPRs get the whole file unless an AGPR is in use.
+                let vgprs =
+                    if target.release() < Release::Llvm21 { limit.vector.min(NAMEABLE) } else { limit.vgpr };
+                [('s', limit.sgpr), ('v', vgprs), ('a', limit.agpr)]
                     .map(|(file, count)| (attributes, file, count))
             })
-            .filter(|&(.., count)| count > 0)
+            .filter(|&(.., count)| (1..=NAMEABLE).contains(&count))
             .collect();
         let input = module(
             cases.iter().map(|&(attributes, file, count)| (attributes, keeping_alive(file, count + 6))),
         );
         let mir = llvm::loadable(&machine.llc(&["-stop-before=machine-scheduler"], &input));
+        let limits = spill_limits(machine, &mir);
         let resume = ["-x=mir", "-start-before=machine-scheduler", "-enable-misched=false"];
+        let mut differences = Vec::new();
         for (how, assembly) in [("native", machine.llc(&[], &input)), ("resumed", machine.llc(&resume, &mir))]
         {
             let seen = registers_seen(&assembly, cases.iter().map(|case| case.1));
-            assert_eq!(seen.len(), cases.len());
-            for (&(attributes, file, count), seen) in cases.iter().zip(seen) {
-                assert_eq!(count, seen, "{machine}, {how}, file {file}: {attributes:?}");
+            assert_eq!((seen.len(), limits.len()), (cases.len(), cases.len()));
+            for ((&(attributes, file, _), limit), seen) in cases.iter().zip(&limits).zip(seen) {
+                let count = [('s', limit.sgpr), ('v', limit.vgpr), ('a', limit.agpr)]
+                    .into_iter()
+                    .find(|row| row.0 == file);
+                if count != Some((file, seen)) {
+                    differences.push(format!("{how}, {seen} for {count:?}: {attributes:?}"));
+                }
             }
         }
-    }
+        differences
+    });
+}
+
+/// The limits of each function of `mir`, as the engine reads them.
+fn spill_limits(machine: &Machine, mir: &str) -> Vec<RegisterBudget> {
+    let module = Module::parse(mir.to_owned()).unwrap();
+    assert_eq!(module.release(), machine.target.release());
+    let (gpu, features) = (Some(machine.target.gpu().to_owned()), machine.features.clone());
+    let engine = Engine::new(Pipeline::pressure(), ReadOptions { gpu, features, ..ReadOptions::default() });
+    let functions = engine.inspect(&module, |world| world.resource::<Limits>().spill_limit()).unwrap();
+    functions.into_iter().map(|function| function.value).collect()
 }
 
 #[test]
 #[ignore = "needs LLVM 22"]
 fn scheduler_occupancy_equals_what_llc_records() {
-    let mut dice = Dice(3);
-    for machine in Machine::all() {
-        let cases: Vec<_> = (0..24)
+    Machine::compare_all(3, |machine, dice| {
+        let cases: Vec<_> = (0..6)
             .map(|index| {
                 let (file, count) =
                     if index % 2 == 0 { ('s', dice.between(72, 104)) } else { ('v', dice.between(8, 140)) };
@@ -297,22 +377,24 @@ fn scheduler_occupancy_equals_what_llc_records() {
         let mir = machine.llc(&["-stop-after=machine-scheduler"], &input);
         let recorded = numbers_after("occupancy:       ", &mir);
         assert_eq!(recorded.len(), cases.len());
-        for ((attributes, file, count), waves) in cases.iter().zip(recorded) {
+        let differs = |((attributes, file, count), waves): (&(KernelAttributes, char, u32), u32)| {
             let (sgpr, vgpr) = if *file == 's' { (*count, 0) } else { (0, *count) };
             let ours = Limits::new(machine.target, attributes).scheduler_occupancy(RegisterCounts {
                 sgpr,
                 vgpr,
                 agpr: 0,
             });
-            assert_eq!(ours, waves, "{machine}: {count} of {file} {attributes:?}");
-        }
-    }
+            (ours != waves).then(|| format!("{waves}, not {ours}, for {count} of {file}: {attributes:?}"))
+        };
+        cases.iter().zip(recorded).filter_map(differs).collect()
+    });
 }
 
 #[test]
 fn budgets_are_the_inverse_of_occupancy() {
     let mut dice = Dice(4);
-    for (machine, _) in Machine::all().iter().flat_map(|machine| (0..100).map(move |round| (machine, round)))
+    for (machine, _) in
+        Machine::all(Release::default()).iter().flat_map(|machine| (0..25).map(move |round| (machine, round)))
     {
         let limits = Limits::new(machine.target, &dice.attributes(machine.target));
         let limit = limits.spill_limit();

@@ -4,7 +4,7 @@
 //! `amdgpu-num-sgpr` and `amdgpu-num-vgpr` may lower that; then llc keeps some for itself.
 
 use super::hardware::AGPR_OFFSET_GRANULE;
-use super::{CallingConvention, Feature, KernelAttributes, RegisterBudget, Target};
+use super::{CallingConvention, Feature, KernelAttributes, RegisterBudget, Release, Target};
 
 const STACK_POINTER: u32 = 32;
 const FRAME_POINTER: u32 = 33;
@@ -19,7 +19,11 @@ pub(super) struct WaveRange {
 /// Whether the function may set up `flat_scratch` itself, from SGPRs filled at launch.
 fn initialises_flat_scratch(target: Target, attributes: &KernelAttributes) -> bool {
     let convention = attributes.calling_convention;
-    let wanted = convention == CallingConvention::Kernel && !attributes.no_flat_scratch_init;
+    let may_need = match target.release() < Release::Llvm21 {
+        true => attributes.has_calls || attributes.has_stack,
+        false => !attributes.no_flat_scratch_init,
+    };
+    let wanted = convention == CallingConvention::Kernel && may_need;
     convention.is_entry()
         && !target.has(Feature::ArchitectedFlatScratch)
         && (wanted || target.has(Feature::EnableFlatScratch))
@@ -87,7 +91,10 @@ fn vector_limit(target: Target, attributes: &KernelAttributes, waves: WaveRange)
         Some(count) if count != most && target.has_unified_vgprs() => count.saturating_mul(2),
         count => count.unwrap_or(most),
     };
-    requested.max(target.min_vgprs(waves.most)).min(most)
+    let least = target.min_vgprs(waves.most);
+    // Before LLVM 21, a request that is too low is ignored.
+    let is_ignored = requested < least && target.release() < Release::Llvm21;
+    if is_ignored { most } else { requested.max(least).min(most) }
 }
 
 /// The VGPRs and AGPRs in `total` registers. Without `amdgpu-agpr-alloc` each gets half.

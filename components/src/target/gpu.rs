@@ -8,7 +8,7 @@ use bevy_ecs::resource::Resource;
 
 use super::data::{Column, Names};
 use super::sub_reg::WIDTH_STEPS;
-use super::{Bank, Feature, Opcode, PhysReg, RegClass};
+use super::{Bank, Feature, Opcode, PhysReg, RegClass, Release};
 use crate::reg_class;
 
 const GPUS: Names = Names::named("gpu");
@@ -26,18 +26,35 @@ const CONSTANT_BUS: Column<1> = Column::named("behaviour.constant_bus");
 const VALU_FORM: Column<2> = Column::named("behaviour.valu_form");
 const VARIANTS: usize = GPU.len();
 
+/// GPUs that LLVM has dropped, with those that took their place. They differ in cache control, which llc sees to.
+const DROPPED_GPUS: [(&str, &str); 2] = [("gfx940", "gfx942"), ("gfx941", "gfx942")];
+/// What a target id may set, and the feature of the GPUs on which it may.
+const SETTINGS: [(&str, Feature); 2] =
+    [("sramecc", Feature::SrameccSupport), ("xnack", Feature::XnackSupport)];
+
 /// Why there is no such target.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TargetError {
     /// The tables do not have this GPU.
     #[error(
-        "unknown GPU `{0}`: the known ones are {known}; the input may be from an LLVM version other than 22",
+        "unknown GPU `{0}`: the known ones are {known}",
         known = Target::gpus().collect::<Vec<_>>().join(", ")
     )]
     UnknownGpu(String),
     /// The features ask for a wave size that the GPU lacks.
     #[error("{0} has no wave32 mode")]
     NoWave32(&'static str),
+    /// The same for a wave of 64.
+    #[error("{0} has no wave64 mode")]
+    NoWave64(&'static str),
+    /// What follows the GPU in a target id is no setting of that GPU's.
+    #[error("`{setting}` is no setting of {gpu}; a target id is such as gfx90a:sramecc+:xnack-")]
+    BadSetting {
+        /// The GPU.
+        gpu: &'static str,
+        /// What stands between two colons.
+        setting: String,
+    },
     /// The features ask for both wave sizes.
     #[error("the features ask for both wavefrontsize32 and wavefrontsize64")]
     BothWaveSizes,
@@ -48,6 +65,7 @@ pub enum TargetError {
 pub struct Target {
     variant: u16,
     features: u64,
+    release: Release,
 }
 
 /// What a list like `+a,-b` last says about a feature.
@@ -59,14 +77,28 @@ fn requested(features: &str, feature: Feature) -> Option<bool> {
     })
 }
 
+fn find_gpu(name: &str) -> Result<u16, TargetError> {
+    let current = DROPPED_GPUS.iter().find(|(old, _)| *old == name).map_or(name, |(_, new)| new);
+    GPUS.find(current).ok_or_else(|| TargetError::UnknownGpu(name.to_owned()))
+}
+
 impl Target {
-    /// The target for `-mcpu=gpu -mattr=features`.
+    /// The target for `-mcpu=gpu -mattr=features` in LLVM 22. `gpu` may be a target id, such as `gfx90a:xnack+`.
     ///
     /// Of the features, `wavefrontsize32`, `wavefrontsize64`, `cumode`, `real-true16`, `xnack` and
     /// `enable-flat-scratch` count, where the GPU has the choice. Others are ignored.
     pub fn new(gpu: &str, features: &str) -> Result<Self, TargetError> {
-        let id = GPUS.find(gpu).ok_or_else(|| TargetError::UnknownGpu(gpu.to_owned()))?;
-        let wants = |feature| requested(features, feature);
+        Self::in_release(Release::default(), gpu, features)
+    }
+
+    /// As [`Self::new`], for any release.
+    pub fn in_release(release: Release, target_id: &str, features: &str) -> Result<Self, TargetError> {
+        let (gpu, settings) = Self::split_id(target_id)?;
+        let id = find_gpu(gpu)?;
+        // No GPU has 16-bit registers by default before LLVM 22.
+        let defaults = if release < Release::Llvm22 { "-real-true16" } else { "" };
+        let wants =
+            |feature| [features, &settings, defaults].into_iter().find_map(|list| requested(list, feature));
         let wave32 = match (wants(Feature::Wave32), wants(Feature::Wave64)) {
             (Some(true), Some(true)) => return Err(TargetError::BothWaveSizes),
             (Some(true), _) => Some(true),
@@ -75,12 +107,11 @@ impl Target {
         };
         let modes = [Feature::CuMode, Feature::RealTrue16].map(|mode| (mode, wants(mode)));
         // Defaults come first, so the first best match keeps them where nothing is asked.
-        let mut target = (0..VARIANTS)
-            .filter(|&variant| GPU.get(variant) == u32::from(id))
-            .map(|variant| Self { variant: variant as u16, features: FEATURES.get(variant) })
+        let lacking = if wave32 == Some(true) { TargetError::NoWave32 } else { TargetError::NoWave64 };
+        let mut target = Self::variants(id, release)
             .filter(|target| wave32.is_none_or(|wanted| wanted == (target.wave_size() == 32)))
             .min_by_key(|target| modes.iter().filter(|&&(mode, on)| on == Some(!target.has(mode))).count())
-            .ok_or(TargetError::NoWave32(GPUS.text(id)))?;
+            .ok_or(lacking(GPUS.text(id)))?;
 
         let xnack = target.has(Feature::XnackSupport) && wants(Feature::Xnack) != Some(false);
         let flat_scratch = target.has(Feature::ArchitectedFlatScratch)
@@ -88,6 +119,34 @@ impl Target {
         target.features |= u64::from(xnack) << Feature::Xnack as u16;
         target.features |= u64::from(flat_scratch) << Feature::EnableFlatScratch as u16;
         Ok(target)
+    }
+
+    /// The GPU in a target id, and the id's settings as a list of features: `gfx90a` and `+xnack` for `gfx90a:xnack+`.
+    pub fn split_id(target_id: &str) -> Result<(&str, String), TargetError> {
+        let mut parts = target_id.split(':');
+        let gpu = parts.next().unwrap_or_default();
+        let id = find_gpu(gpu)?;
+        let as_feature = |setting: &str| {
+            let name = setting.strip_suffix(['+', '-']).unwrap_or_default();
+            let is_supported =
+                |feature| Self::variants(id, Release::default()).any(|target| target.has(feature));
+            match SETTINGS.iter().any(|&(known, feature)| known == name && is_supported(feature)) {
+                true => Ok(format!("{}{name}", &setting[name.len()..])),
+                false => Err(TargetError::BadSetting { gpu: GPUS.text(id), setting: setting.to_owned() }),
+            }
+        };
+        Ok((gpu, parts.map(as_feature).collect::<Result<Vec<_>, _>>()?.join(",")))
+    }
+
+    fn variants(gpu: u16, release: Release) -> impl Iterator<Item = Self> {
+        let own = (0..VARIANTS).filter(move |&variant| GPU.get(variant) == u32::from(gpu));
+        own.map(move |variant| Self { variant: variant as u16, features: FEATURES.get(variant), release })
+    }
+
+    /// The release whose MIR and rules apply.
+    #[inline]
+    pub const fn release(self) -> Release {
+        self.release
     }
 
     /// The names of the known GPUs.

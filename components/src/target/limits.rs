@@ -1,4 +1,4 @@
-//! Occupancy and register budgets of one function, by the rules of LLVM 22.
+//! Occupancy and register budgets of one function, by the rules of the target's release of LLVM.
 //!
 //! Occupancy is the least of what each resource allows. What does not depend on registers is worked
 //! out once, so that a query is a few table reads and divisions.
@@ -6,7 +6,7 @@
 use bevy_ecs::resource::Resource;
 
 use super::allocatable::{WaveRange, allocatable, uses_flat_scratch};
-use super::{CallingConvention, KernelAttributes, RegisterBudget, RegisterCounts, Target};
+use super::{CallingConvention, KernelAttributes, RegisterBudget, RegisterCounts, Release, Target};
 
 /// What keeps a kernel from one more wave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -62,7 +62,8 @@ impl Occupancy {
 #[derive(Resource, Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     target: Target,
-    aim: WaveRange,
+    /// The most that LLVM's scheduler records.
+    scheduler_ceiling: u32,
     ceiling: Occupancy,
     special_sgprs: u32,
     spill_limit: RegisterBudget,
@@ -76,13 +77,19 @@ fn work_group_sizes(target: Target, attributes: &KernelAttributes) -> (u32, u32)
     };
     let possible =
         |&(least, most): &(u32, u32)| 1 <= least && least <= most && most <= target.max_work_group_size();
-    attributes.flat_work_group_size.filter(possible).unwrap_or((1, default))
+    let (least, most) = attributes.flat_work_group_size.filter(possible).unwrap_or((1, default));
+    // LLVM 19 looks at the largest work-group alone.
+    (if target.release() < Release::Llvm20 { most } else { least }, most)
 }
 
 /// The waves that llc aims for. The largest work-group must fit, and a request that does not allow
 /// for it, or that LDS rules out, is ignored whole.
 fn wave_range(target: Target, attributes: &KernelAttributes, sizes: (u32, u32)) -> WaveRange {
-    let most = target.waves_with_work_groups(sizes, attributes.lds_bytes);
+    let most = match target.release() < Release::Llvm21 {
+        // There, a kernel that LDS holds down gets no more registers for that.
+        true => target.max_waves(),
+        false => target.waves_with_work_groups(sizes, attributes.lds_bytes),
+    };
     let least = sizes.1.div_ceil(target.wave_size()).div_ceil(target.simds()).min(most);
     let (from, to) = attributes.waves_per_eu.unwrap_or((least, None));
     let to = to.unwrap_or(target.max_waves());
@@ -107,10 +114,11 @@ impl Limits {
         let unpadded = Occupancy { waves: target.max_waves(), limited_by: Limiter::Hardware }
             .bound(target.waves_with_work_groups(sizes, 0), Limiter::WorkGroupSize)
             .bound(target.waves_with_work_groups(sizes, all_lds), Limiter::Lds);
-        let by_request = aim.most < target.waves_with_work_groups(sizes, attributes.lds_bytes);
+        let known_to_llc = target.waves_with_work_groups(sizes, attributes.lds_bytes);
+        let by_request = aim.most < known_to_llc;
         Self {
             target,
-            aim,
+            scheduler_ceiling: aim.most.min(known_to_llc),
             ceiling: unpadded
                 .bound(padded, if by_request { Limiter::WavesPerEu } else { unpadded.limited_by }),
             special_sgprs: target.special_sgprs(uses_flat_scratch(target, attributes)),
@@ -170,7 +178,7 @@ impl Limits {
     /// SGPRs and dynamic LDS, and takes the bound in `amdgpu-waves-per-eu` as written.
     pub fn scheduler_occupancy(&self, counts: RegisterCounts) -> u32 {
         let by_vectors = self.target.waves_with_vgprs(self.vector_registers(counts));
-        self.aim.most.min(by_vectors).min(self.target.waves_with_sgprs(counts.sgpr))
+        self.scheduler_ceiling.min(by_vectors).min(self.target.waves_with_sgprs(counts.sgpr))
     }
 
     /// How many registers must go for a higher occupancy, or `None` if no number would give it.

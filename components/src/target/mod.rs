@@ -1,8 +1,8 @@
 //! What the engine knows about each GPU: opcodes, registers, latencies and occupancy.
 //!
-//! The facts come from `tables.bin`, which `engine/llvm/tables/regenerate` reads out of LLVM 22.
-//! It is compiled in and read in place, so nothing is parsed at start-up. Ids equal LLVM's own enum
-//! values. Methods panic on an id that is out of range: check a raw number against `COUNT` first.
+//! The facts come from `tables.bin`, which `engine/llvm/tables/regenerate` reads out of LLVM 19 to 22.
+//! It is compiled in and read in place, so nothing is parsed at start-up. Ids are our own, and only names
+//! match LLVM's. Methods panic on an id that is out of range: check a raw number against `COUNT` first.
 //!
 //! ```
 //! use wavelift_components::target::*;
@@ -33,6 +33,7 @@ mod opcode_flags;
 mod operand;
 mod phys_reg;
 mod reg_class;
+mod release;
 mod roles;
 mod sub_reg;
 
@@ -49,5 +50,6 @@ pub use opcode_flags::OpcodeFlags;
 pub use operand::{OperandName, OperandType};
 pub use phys_reg::{PhysReg, RegMask, RegUnit};
 pub use reg_class::{Bank, RegClass};
+pub use release::Release;
 pub use roles::OpcodeRoles;
 pub use sub_reg::SubReg;

@@ -1,10 +1,11 @@
 //! Opcodes, and what is true of them on every GPU.
 
 use super::data::{Column, Lists, Maps, named_id};
-use super::{OpcodeFlags, OpcodeRoles, OperandName, OperandType, PhysReg};
+use super::{OpcodeFlags, OpcodeRoles, OperandName, OperandType, PhysReg, Release};
 use crate::opcode;
 
 const SHAPE: Column<2> = Column::named("opcode.shape");
+const RELEASES: Column<1> = Column::named("opcode.releases");
 const FLAGS: Column<8> = Column::named("shape.flags");
 const ROLES: Column<4> = Column::named("shape.roles");
 const ACCESS_BYTES: Column<1> = Column::named("shape.access_bytes");
@@ -17,6 +18,9 @@ const NAMED_INDEX: Column<1> = Column::named("layout.index");
 const NO_INDEX: u8 = u8::MAX;
 
 /// An opcode: target-independent, generic, pseudo or a real encoding.
+///
+/// Where releases give one name different operands, each [layout](Self::layouts) is an opcode of its own. The
+/// name finds LLVM 22's.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Opcode(pub u16);
 
@@ -42,6 +46,28 @@ impl Opcode {
         PHI INLINEASM INLINEASM_BR KILL EXTRACT_SUBREG INSERT_SUBREG IMPLICIT_DEF SUBREG_TO_REG
         DBG_VALUE DBG_VALUE_LIST DBG_INSTR_REF DBG_PHI DBG_LABEL REG_SEQUENCE COPY BUNDLE
         LIFETIME_START LIFETIME_END
+    }
+
+    /// Stands in for an instruction that matches no description. The first operand after its results is its name.
+    pub const UNKNOWN: Self = opcode!("(unknown)");
+    /// The same, for one that may end its block.
+    pub const UNKNOWN_TERMINATOR: Self = opcode!("(unknown-terminator)");
+
+    /// Whether this stands in for an instruction that matches no description.
+    #[inline]
+    pub const fn is_unknown(self) -> bool {
+        matches!(self, Self::UNKNOWN | Self::UNKNOWN_TERMINATOR)
+    }
+
+    /// Whether `release` has the opcode in this layout.
+    #[inline]
+    pub const fn is_in(self, release: Release) -> bool {
+        release.is_in(RELEASES.get(self.index()))
+    }
+
+    /// This opcode, and those after it that have its name.
+    pub fn layouts(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(self), |opcode| opcode.form(const { Maps::named("form.next_layout") }))
     }
 
     /// The opcode's properties. An instruction may add to them, as inline assembly does.
@@ -138,16 +164,6 @@ impl Opcode {
     pub fn vaddr_form(self) -> Option<Self> {
         self.form(const { Maps::named("form.global_vaddr") })
             .or_else(|| self.form(const { Maps::named("form.scratch_vaddr") }))
-    }
-
-    /// The form of a global access that takes a scalar base.
-    pub fn saddr_form(self) -> Option<Self> {
-        self.form(const { Maps::named("form.global_saddr") })
-    }
-
-    /// The form of a tied MFMA whose result is early-clobber instead.
-    pub fn early_clobber_form(self) -> Option<Self> {
-        self.form(const { Maps::named("form.early_clobber") })
     }
 
     fn form(self, relation: Maps) -> Option<Self> {

@@ -1,9 +1,10 @@
 //! Register classes.
 
 use super::data::{Column, Maps, has_bit, named_id};
-use super::{LaneMask, PhysReg, SubReg};
+use super::{LaneMask, PhysReg, Release, SubReg};
 
 const BANK: Column<1> = Column::named("class.bank");
+const RELEASES: Column<1> = Column::named("class.releases");
 const BITS: Column<2> = Column::named("class.bits");
 const LANES: Column<8> = Column::named("class.lanes");
 const DISJOINT: Column<1> = Column::named("class.disjoint");
@@ -72,6 +73,12 @@ impl RegClass {
     #[inline]
     pub const fn is_allocatable(self) -> bool {
         ALLOCATABLE.get(self.index()) != 0
+    }
+
+    /// Whether a virtual register may have this class in the MIR of `release`.
+    #[inline]
+    pub const fn is_in(self, release: Release) -> bool {
+        self.is_allocatable() && release.is_in(RELEASES.get(self.index()))
     }
 
     /// Whether `register` is a member.

@@ -39,9 +39,7 @@ int getVOPe32(uint16_t);
 int getCommuteRev(uint16_t);
 int getCommuteOrig(uint16_t);
 int getGlobalVaddrOp(uint16_t);
-int getGlobalSaddrOp(uint16_t);
 int getFlatScratchInstSVfromSS(uint16_t);
-int getMFMAEarlyClobberOp(uint16_t);
 
 namespace IsaInfo {
 using Subtarget = const MCSubtargetInfo *;

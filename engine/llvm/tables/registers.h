@@ -1,6 +1,7 @@
 // Register classes, sub-register indices, physical registers and call masks.
 #pragma once
 
+#include "releases.h"
 #include "variants.h"
 
 // In the order of `Bank` in components/src/target/reg_class.rs.
@@ -15,6 +16,21 @@ inline const TargetRegisterClass &classNamed(const TargetRegisterInfo &Info, Str
   fail("LLVM has no register class " + Name);
 }
 
+// By the names that MIR uses.
+inline StringMap<unsigned> classIds(const TargetRegisterInfo &Info) {
+  StringMap<unsigned> Ids;
+  for (const TargetRegisterClass *Class : Info.regclasses())
+    Ids[StringRef(Info.getRegClassName(Class)).lower()] = Class->getID();
+  return Ids;
+}
+
+inline StringMap<unsigned> registerIds(const TargetRegisterInfo &Info) {
+  StringMap<unsigned> Ids;
+  for (unsigned Reg = 1; Reg < Info.getNumRegs(); ++Reg)
+    Ids[StringRef(Info.getName(Reg)).lower()] = Reg;
+  return Ids;
+}
+
 // The flags that say which files a class draws on are private, so compare with one class per bank.
 inline Bank bankOf(const TargetRegisterInfo &Info, const TargetRegisterClass &Class) {
   auto Flags = [&](StringRef Name) { return classNamed(Info, Name).TSFlags; };
@@ -27,26 +43,34 @@ inline Bank bankOf(const TargetRegisterInfo &Info, const TargetRegisterClass &Cl
   return Mixed;
 }
 
-inline void writeClasses(TableFile &File, const TargetRegisterInfo &Info) {
+// A class that only other releases have is a subclass of its nearest superclass here, and knows no more than that
+// does. It has no classes for its parts, since the superclass's might be too wide.
+inline void writeClasses(TableFile &File, const TargetRegisterInfo &Info, const Additions &Added) {
   Names Texts;
   std::vector<SparseRow> PartClasses, Supporting;
-  for (const TargetRegisterClass *Class : Info.regclasses()) {
-    Texts.push_back(StringRef(Info.getRegClassName(Class)).lower());
+  unsigned OwnCount = Info.getNumRegClasses(), Count = OwnCount + Added.Entries.size();
+  auto Model = [&](unsigned Id) { return Info.getRegClass(Id < OwnCount ? Id : Added.Entries[Id - OwnCount].second); };
+  for (unsigned Id = 0; Id < Count; ++Id) {
+    const TargetRegisterClass *Class = Model(Id);
+    bool IsOwn = Id < OwnCount;
+    Texts.push_back(IsOwn ? StringRef(Info.getRegClassName(Class)).lower() : Added.Entries[Id - OwnCount].first);
+    File.push("class.releases", 1, Added.releasesWith(Texts.back(), IsOwn));
     File.push("class.bank", 1, bankOf(Info, *Class));
     File.push("class.bits", 2, Info.getRegSizeInBits(*Class));
     File.push("class.lanes", 8, Class->getLaneMask().getAsInteger());
     File.push("class.disjoint", 1, Class->HasDisjunctSubRegs);
-    File.push("class.allocatable", 1, Class->isAllocatable());
-    File.column("class.subclasses", 1, bitSet(Info.getNumRegClasses(), [&](unsigned Other) {
-                  return Class->hasSubClassEq(Info.getRegClass(Other));
+    File.push("class.allocatable", 1, !IsOwn || Class->isAllocatable());
+    File.column("class.subclasses", 1, bitSet(Count, [&](unsigned Other) {
+                  return IsOwn ? Class->hasSubClassEq(Model(Other)) : Other == Id;
                 }));
     PartClasses.emplace_back();
     Supporting.emplace_back();
     for (unsigned Index = 1; Index < Info.getNumSubRegIndices(); ++Index) {
-      if (const TargetRegisterClass *Part = Info.getSubRegisterClass(Class, Index))
+      if (const TargetRegisterClass *Part = Info.getSubRegisterClass(Class, Index); Part && IsOwn)
         PartClasses.back()[Index] = Part->getID();
-      if (const TargetRegisterClass *Subclass = Info.getSubClassWithSubReg(Class, Index))
-        Supporting.back()[Index] = Subclass->getID();
+      const TargetRegisterClass *Subclass = Info.getSubClassWithSubReg(Class, Index);
+      if (Subclass && (IsOwn || Subclass == Class))
+        Supporting.back()[Index] = IsOwn ? Subclass->getID() : Id;
     }
   }
   File.names("class", Texts);
@@ -97,7 +121,9 @@ inline uint64_t hardwareIndex(StringRef Name) {
   return General && !Name.consumeInteger(10, Index) ? Index : Absent;
 }
 
-inline void writePhysicalRegisters(TableFile &File, const TargetRegisterInfo &Info) {
+// A register that only other releases have takes the units of the smallest one here that holds it.
+inline void writePhysicalRegisters(TableFile &File, const TargetRegisterInfo &Info, const Additions &Added,
+                                   unsigned ClassCount) {
   Names Texts;
   std::vector<Row> Units(Info.getNumRegs());
   Interner<Row> Memberships;
@@ -116,9 +142,18 @@ inline void writePhysicalRegisters(TableFile &File, const TargetRegisterInfo &In
     File.push("reg.base_class", 2, Reg ? classId(Info.getPhysRegBaseClass(Reg)) : Absent);
     File.push("reg.constant", 1, Reg && Info.isConstantPhysReg(Reg));
     File.push("reg.index", 2, hardwareIndex(Texts.back()));
-    File.push("reg.membership", 2, Memberships(bitSet(Info.getNumRegClasses(), [&](unsigned Class) {
-                return Info.getRegClass(Class)->contains(Reg);
+    File.push("reg.membership", 2, Memberships(bitSet(ClassCount, [&](unsigned Class) {
+                return Class < Info.getNumRegClasses() && Info.getRegClass(Class)->contains(Reg);
               })));
+  }
+  for (const auto &[Name, Whole] : Added.Entries) {
+    Texts.push_back(Name);
+    Units.push_back(Row(Units[Whole]));
+    File.push("reg.parts", 2, Parts({}));
+    File.push("reg.base_class", 2, Absent);
+    File.push("reg.constant", 1, Info.isConstantPhysReg(Whole));
+    File.push("reg.index", 2, Absent);
+    File.push("reg.membership", 2, Memberships(bitSet(ClassCount, [](unsigned) { return false; })));
   }
   File.names("reg", Texts, TableFile::Overlaps);
   File.lists("reg.units", 2, Units, TableFile::Overlaps);
@@ -127,23 +162,27 @@ inline void writePhysicalRegisters(TableFile &File, const TargetRegisterInfo &In
   File.push("unit.count", 2, Info.getNumRegUnits());
 }
 
-inline void writeMasks(TableFile &File, const TargetRegisterInfo &Info) {
+inline void writeMasks(TableFile &File, const TargetRegisterInfo &Info, unsigned RegisterCount) {
   Names Texts;
   for (auto [Name, Mask] : zip(Info.getRegMaskNames(), Info.getRegMasks())) {
     Texts.push_back(StringRef(Name).lower());
     const uint32_t *Words = Mask;
-    File.column("mask.preserved", 1,
-                bitSet(Info.getNumRegs(), [&](unsigned Reg) { return Words[Reg / 32] >> Reg % 32 & 1; }));
+    File.column("mask.preserved", 1, bitSet(RegisterCount, [&](unsigned Reg) {
+                  return Reg < Info.getNumRegs() && Words[Reg / 32] >> Reg % 32 & 1;
+                }));
   }
   File.names("mask", Texts);
 }
 
-inline void writeRegisters(TableFile &File, const std::vector<Variant> &Variants) {
+inline void writeRegisters(TableFile &File, const std::vector<Variant> &Variants,
+                           const std::vector<Release> &Releases) {
   const TargetRegisterInfo &Info = Variants.front().registers();
-  writeClasses(File, Info);
+  Additions Classes(classIds(Info), Releases, &Release::Classes);
+  Additions Registers(registerIds(Info), Releases, &Release::Registers);
+  writeClasses(File, Info, Classes);
   writeSubRegisters(File, Info);
-  writePhysicalRegisters(File, Info);
-  writeMasks(File, Info);
+  writePhysicalRegisters(File, Info, Registers, Info.getNumRegClasses() + Classes.Entries.size());
+  writeMasks(File, Info, Info.getNumRegs() + Registers.Entries.size());
   for (const Variant &Mode : Variants)
     writeClassesByWidth(File, Mode);
 }

@@ -28,7 +28,8 @@ inline const std::pair<const char *, const char *> RolesByOperation[] = {
      "WAVE_REDUCE_XOR_PSEUDO_B64"},
     {"WHOLE_WAVE",
      "WQM SOFT_WQM STRICT_WQM STRICT_WWM ENTER_STRICT_WQM ENTER_STRICT_WWM EXIT_STRICT_WQM EXIT_STRICT_WWM "
-     "S_WQM_B32 S_WQM_B64 V_SET_INACTIVE_B32 WWM_COPY SI_INIT_WHOLE_WAVE SI_WHOLE_WAVE_FUNC_SETUP "
+     "S_WQM_B32 S_WQM_B64 V_SET_INACTIVE_B32 V_SET_INACTIVE_B64 WWM_COPY "
+     "SI_INIT_WHOLE_WAVE SI_WHOLE_WAVE_FUNC_SETUP "
      "SI_WHOLE_WAVE_FUNC_RETURN SI_SPILL_WWM_V32_SAVE SI_SPILL_WWM_V32_RESTORE SI_SPILL_WWM_AV32_SAVE "
      "SI_SPILL_WWM_AV32_RESTORE"},
     {"UNREPEATABLE", "S_GETPC_B64 S_GETREG_B32 SI_PS_LIVE LIFETIME_START LIFETIME_END"},
@@ -65,35 +66,58 @@ inline const std::pair<unsigned, const char *> BytesByAccess[] = {
          "STORE_FORMAT_XYZ STORE_FORMAT_XYZW LOAD_TR_B128"},
 };
 
-// One opcode, with the questions that its roles depend on.
-class OpcodeFacts {
+// What an opcode's name and flags say of it. That is all there is for an opcode of another release.
+class Operation {
 public:
   using FlagTest = function_ref<bool(const char *)>;
+  using RoleSetter = function_ref<void(const char *, bool)>;
 
-  OpcodeFacts(const std::vector<Variant> &Variants, const OperandNames &Operands, unsigned Opcode,
-              FlagTest HasFlag)
-      : Variants(Variants), Operands(Operands), Info(Variants.front().instructions()),
-        Descriptor(Info.get(Opcode)), HasFlag(HasFlag) {
-    SplitString(Info.getName(Opcode), Words, "_");
+  Operation(StringRef Name, FlagTest HasFlag) : HasFlag(HasFlag) {
+    SplitString(Name, Words, "_");
     for (StringRef Word : Words)
       if (none_of(Word, isLower) && !(isMemory() && isListed(MemoryFormWords, Word)))
-        Operation.push_back(Word);
+        OperationWords.push_back(Word);
   }
 
-  // Calls Set with each role, and whether the opcode has it.
-  void roles(function_ref<void(const char *, bool)> Set) const {
-    std::string Name = join(Operation, "_");
+  // Calls Set with each role that follows, and whether the opcode has it.
+  void roles(RoleSetter Set) const {
+    std::string Name = join(OperationWords, "_");
     for (auto [Role, List] : RolesByOperation)
       Set(Role, isListed(List, Name));
-    bool IsVector = HasFlag("VALU"), IsBuffer = HasFlag("MUBUF") || HasFlag("MTBUF");
+    bool IsBuffer = HasFlag("MUBUF") || HasFlag("MTBUF");
+    Set("LDS_DMA", HasFlag("VALU") && HasFlag("MAY_LOAD") && HasFlag("MAY_STORE"));
+    Set("BUFFER_INDEX", IsBuffer && (says("IDXEN") || says("BOTHEN")));
+    Set("BUFFER_OFFSET", IsBuffer && (says("OFFEN") || says("BOTHEN")));
+  }
+
+protected:
+  FlagTest HasFlag;
+  SmallVector<StringRef> Words, OperationWords;
+
+  static bool isListed(StringRef List, StringRef Name) { return is_contained(split(List, ' '), Name); }
+  bool says(StringRef Word) const { return is_contained(Words, Word); }
+
+  bool isMemory() const {
+    return HasFlag("DS") || HasFlag("FLAT") || HasFlag("MUBUF") || HasFlag("MTBUF") || HasFlag("SMEM");
+  }
+};
+
+// One opcode of LLVM 22, with the questions that its other roles depend on.
+class OpcodeFacts : Operation {
+public:
+  OpcodeFacts(const std::vector<Variant> &Variants, const OperandNames &Operands, unsigned Opcode,
+              FlagTest HasFlag)
+      : Operation(Variants.front().instructions().getName(Opcode), HasFlag), Variants(Variants),
+        Operands(Operands), Info(Variants.front().instructions()), Descriptor(Info.get(Opcode)) {}
+
+  // Calls Set with each role, and whether the opcode has it.
+  void roles(RoleSetter Set) const {
+    Operation::roles(Set);
     bool IsEncoded = HasFlag("VOPC") || HasFlag("VOP3") || HasFlag("SDWA");
     Set("BOUNDARY", isSchedulingBoundary());
     // MFMAs, but not the moves to and from AGPRs.
     Set("CROSS_LANE", HasFlag("MAI") && operand("src1"));
-    Set("DROPS_LANES", IsVector && IsEncoded && names(Descriptor.implicit_defs(), "EXEC"));
-    Set("LDS_DMA", IsVector && Descriptor.mayLoad() && Descriptor.mayStore());
-    Set("BUFFER_INDEX", IsBuffer && (says("IDXEN") || says("BOTHEN")));
-    Set("BUFFER_OFFSET", IsBuffer && (says("OFFEN") || says("BOTHEN")));
+    Set("DROPS_LANES", HasFlag("VALU") && IsEncoded && names(Descriptor.implicit_defs(), "EXEC"));
     Set("SCALAR_BUFFER", isScalarBuffer());
   }
 
@@ -101,7 +125,7 @@ public:
   unsigned accessBytes() const {
     if (!isPlainAccess())
       return 0;
-    std::string Access = join(drop_begin(Operation, isScalarBuffer() ? 2 : 1), "_");
+    std::string Access = join(drop_begin(OperationWords, isScalarBuffer() ? 2 : 1), "_");
     for (auto [Bytes, List] : BytesByAccess)
       if (isListed(List, Access))
         return Bytes;
@@ -116,15 +140,6 @@ private:
   const OperandNames &Operands;
   const TargetInstrInfo &Info;
   const MCInstrDesc &Descriptor;
-  FlagTest HasFlag;
-  SmallVector<StringRef> Words, Operation;
-
-  static bool isListed(StringRef List, StringRef Name) { return is_contained(split(List, ' '), Name); }
-  bool says(StringRef Word) const { return is_contained(Words, Word); }
-
-  bool isMemory() const {
-    return HasFlag("DS") || HasFlag("FLAT") || HasFlag("MUBUF") || HasFlag("MTBUF") || HasFlag("SMEM");
-  }
 
   bool isScalarBuffer() const { return registerBytes("sbase") == 16; }
 

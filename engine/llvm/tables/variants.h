@@ -4,6 +4,7 @@
 #include "amdgpu_private.h"
 #include "table_file.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/CodeGen/MachineFunction.h"
 #include "llvm/CodeGen/MachineModuleInfo.h"
 #include "llvm/CodeGen/TargetInstrInfo.h"
@@ -13,29 +14,53 @@
 
 using namespace llvm;
 
-// To add a GPU, add its name and run ./regenerate.
-inline const Names Gpus = {
-    "gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201",
+// How long a family's memory and matrix units take, in issue slots. LLVM's model gives memory its best case,
+// LDS less than that, and most WMMAs no figure. These are typical figures under load.
+struct Family {
+  unsigned SlotCycles, VectorMemory, Lds, ScalarMemory, Wmma;
+  // The least latency in LLVM's model of an instruction that issues at a quarter of the full rate.
+  unsigned QuarterRateLatency;
+  // To add a GPU, add its name and run ./regenerate.
+  const char *Members;
 };
+
+inline const Family Families[] = {
+    {4, 110, 20, 16, 0, 4, "gfx900 gfx902 gfx904 gfx906 gfx908 gfx909 gfx90a gfx90c gfx942 gfx950 gfx9-generic "
+                           "gfx9-4-generic"},
+    {1, 340, 48, 36, 16, 8,
+     "gfx1010 gfx1011 gfx1012 gfx1013 gfx10-1-generic gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036 "
+     "gfx10-3-generic gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 gfx11-generic gfx1200 "
+     "gfx1201 gfx12-generic gfx1250 gfx1251"},
+};
+
+inline const Names Gpus = [] {
+  Names All;
+  for (const Family &Each : Families)
+    for (StringRef Name : split(Each.Members, ' '))
+      All.push_back(Name.str());
+  return All;
+}();
 
 // The subtarget features that `Feature` in components/src/target/feature.rs can name.
 inline const Names Features = {
-    "add-no-carry-insts", "architected-flat-scratch", "architected-sgprs", "cumode", "dl-insts",
-    "dpp", "dpp-64bit", "dpp-src1-sgpr", "enable-flat-scratch", "flat-scratch-insts",
-    "flat-segment-offset-bug",
-    "fma-mix-insts", "gds", "gfx10-3-insts", "gfx90a-insts", "gfx940-insts", "gfx950-insts",
-    "ieee-minimum-maximum-insts", "image-insts", "inv-2pi-inline-imm", "lshl-add-u64-inst",
-    "mad-mac-f32-insts", "mai-insts", "mfma-inline-literal-bug", "movrel", "no-sdst-cmpx",
-    "nsa-encoding", "packed-fp32-ops", "pseudo-scalar-trans", "real-true16", "restricted-soffset",
-    "salu-float", "scalar-dwordx3-loads", "scalar-stores", "sdwa", "true16", "vgpr-align2",
-    "vgpr-index-mode", "vop3-literal", "vopd", "vscnt", "wavefrontsize32", "wavefrontsize64",
-    "xnack", "xnack-support",
+    "add-no-carry-insts", "architected-flat-scratch", "architected-sgprs", "back-off-barrier", "cumode",
+    "dl-insts", "dpp", "dpp-64bit", "dpp-src1-sgpr", "enable-flat-scratch", "flat-scratch-insts",
+    "flat-segment-offset-bug", "fma-mix-insts", "gds", "gfx10-3-insts", "gfx12-insts", "gfx90a-insts",
+    "gfx940-insts", "gfx950-insts", "ieee-minimum-maximum-insts", "image-insts", "inv-2pi-inline-imm",
+    "kernarg-preload", "lshl-add-u64-inst", "mad-mac-f32-insts", "mai-insts", "mfma-inline-literal-bug",
+    "movrel", "no-sdst-cmpx", "nsa-encoding", "packed-fp32-ops", "pseudo-scalar-trans", "real-true16",
+    "restricted-soffset", "salu-float", "scalar-dwordx3-loads", "scalar-stores", "sdwa", "sramecc-support",
+    "true16", "vgpr-align2", "vgpr-index-mode", "vop3-literal", "vopd", "vscnt", "wavefrontsize32",
+    "wavefrontsize64", "xnack", "xnack-support",
 };
 
 // One GPU in one mode, with an empty function in which to ask about instructions.
 struct Variant {
   unsigned Gpu;
   MachineFunction &Function;
+  TargetSchedModel Model;
+
+  Variant(unsigned Gpu, MachineFunction &Function) : Gpu(Gpu), Function(Function) { Model.init(&subtarget()); }
 
   const TargetSubtargetInfo &subtarget() const { return Function.getSubtarget(); }
   const TargetInstrInfo &instructions() const { return *subtarget().getInstrInfo(); }
@@ -70,7 +95,7 @@ inline std::vector<Variant> makeVariants(Module &Functions, MachineModuleInfo &M
         Modes.push_back(Mode.empty() ? Change : Mode + "," + Change);
     };
     auto Toggle = [&](const std::string &Name) { Vary((Default.has(Name) ? "-" : "+") + Name); };
-    if (Default.has("gfx10-insts")) {
+    if (Default.has("gfx10-insts") && !Default.has("gfx1250-insts")) {
       Vary("+wavefrontsize64");
       Toggle("cumode");
     }
@@ -85,6 +110,8 @@ inline std::vector<Variant> makeVariants(Module &Functions, MachineModuleInfo &M
 inline void writeHardware(TableFile &File, const Variant &Mode) {
   using namespace AMDGPU::IsaInfo;
   Subtarget Info = &Mode.subtarget();
+  const Family &Own = *find_if(
+      Families, [&](const Family &Each) { return is_contained(split(Each.Members, ' '), Gpus[Mode.Gpu]); });
   const std::pair<std::string, unsigned> Facts[] = {
       {"gpu", Mode.Gpu},
       {"generation", AMDGPU::getIsaVersion(Gpus[Mode.Gpu]).Major},
@@ -97,6 +124,12 @@ inline void writeHardware(TableFile &File, const Variant &Mode) {
       {"addressable_vgprs", getAddressableNumArchVGPRs(Info)},
       {"vgpr_granule", getVGPRAllocGranule(Info, 0, std::nullopt)},
       {"agpr_offset_granule", getArchVGPRAllocGranule()},
+      {"slot_cycles", Own.SlotCycles},
+      {"vector_memory_slots", Own.VectorMemory},
+      {"lds_slots", Own.Lds},
+      {"scalar_memory_slots", Own.ScalarMemory},
+      {"wmma_slots", Own.Wmma},
+      {"quarter_rate_latency", Own.QuarterRateLatency},
   };
   for (const auto &[Name, Value] : Facts)
     File.push("variant." + Name, 4, Value);

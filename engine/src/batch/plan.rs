@@ -14,7 +14,7 @@ use super::{Batch, Job, is_packed, is_standard_stream};
 pub enum Accept {
     /// `.mir`, and `.txt` that begins as MIR does, which is how Triton dumps it.
     Mir,
-    /// Those, and LLVM IR as `.ll` or `.bc`.
+    /// Those, and LLVM IR as `.ll`, `.llir` or `.bc`.
     MirAndIr,
 }
 
@@ -23,7 +23,7 @@ impl Accept {
         match uncompressed_name(path).extension().and_then(|ending| ending.to_str()) {
             Some("mir") => true,
             Some("txt") => File::open(path).is_ok_and(begins_as_mir),
-            Some("ll" | "bc") => self == Self::MirAndIr,
+            Some("ll" | "llir" | "bc") => self == Self::MirAndIr,
             _ => false,
         }
     }
@@ -31,7 +31,7 @@ impl Accept {
     fn endings(self) -> &'static str {
         match self {
             Self::Mir => ".mir",
-            Self::MirAndIr => ".ll, .bc or .mir",
+            Self::MirAndIr => ".ll, .llir, .bc or .mir",
         }
     }
 }

@@ -1,5 +1,6 @@
 //! `wavelift compile`
 
+use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -16,7 +17,8 @@ use super::{Failure, Outcome};
 #[derive(Args)]
 #[command(after_help = "Examples:
   wavelift compile kernel.ll -o kernel.s
-  wavelift compile kernels/ -o out/ --emit hsaco --search --stats out.jsonl")]
+  wavelift compile kernels/ -o out/ --emit hsaco --search --stats out.jsonl
+  wavelift compile kernel.ll -o kernel.o --llc llc-19 -- -verify-machineinstrs")]
 pub struct Compile {
     #[command(flatten)]
     batch: BatchOptions,
@@ -32,16 +34,19 @@ pub struct Compile {
     /// Run all three passes inside llc, through this libwavelift_llvm.so
     #[arg(long, value_name = "FILE", conflicts_with_all = ["search", "no_check"])]
     plugin: Option<PathBuf>,
-    /// LLVM 22's llc [default: llc-22 or llc on the path]
+    /// The llc of LLVM 19 to 24 [default: llc-22, llc, ROCm's or another llc-N, whichever suits first]
     #[arg(long, value_name = "FILE", help_heading = "LLVM")]
     llc: Option<PathBuf>,
-    /// The linker, for --emit hsaco [default: ld.lld-22 or ld.lld beside llc or on the path]
+    /// The linker, for --emit hsaco [default: ld.lld-N or ld.lld beside llc or on the path]
     #[arg(long, value_name = "FILE", help_heading = "LLVM")]
     lld: Option<PathBuf>,
     /// Stop any one run of llc after this long
     #[arg(long, value_name = "SECONDS", default_value_t = 600, help_heading = "LLVM")]
     #[arg(value_parser = clap::value_parser!(u64).range(1..))]
     timeout: u64,
+    /// Further flags for each run of llc
+    #[arg(last = true, value_name = "LLC_FLAGS", help_heading = "LLVM")]
+    llc_flags: Vec<OsString>,
     #[command(flatten)]
     scheduler: SchedulerOptions,
     #[command(flatten)]
@@ -72,7 +77,7 @@ impl Compile {
             fingerprint = fingerprint.and(std::fs::read(file).map_err(failure)?);
         }
         let compiler = Compiler {
-            tools,
+            tools: tools.with_flags(self.llc_flags.clone()),
             emit,
             read: self.target.read_options(),
             pipelines: match self.search {

@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 use wavelift::Pipeline;
 use wavelift::batch::{Job, JobError, Shard};
-use wavelift::components::target::Target;
+use wavelift::components::target::{Target, TargetError};
 use wavelift::mir::ReadOptions;
 use wavelift::systems::schedule::{Effort, ScheduleOptions};
 
 #[derive(Args)]
 #[command(next_help_heading = "Target")]
 pub struct TargetOptions {
-    /// The GPU, for functions without a "target-cpu" attribute
-    #[arg(long, value_name = "GPU", value_parser = clap::builder::PossibleValuesParser::new(Target::gpus()))]
+    /// The GPU or a target id such as gfx90a:xnack+, for functions without a "target-cpu" attribute
+    #[arg(long, value_name = "GPU", value_parser = target_id)]
     mcpu: Option<String>,
     /// Features such as +wavefrontsize64, for functions without "target-features"
     #[arg(long, value_name = "+A,-B", allow_hyphen_values = true)]
@@ -21,6 +21,10 @@ pub struct TargetOptions {
     /// LDS that is allocated at launch [default: "shared" in NAME.json beside an input, or else 0]
     #[arg(long, value_name = "BYTES")]
     dynamic_lds: Option<u32>,
+}
+
+fn target_id(text: &str) -> Result<String, TargetError> {
+    Target::split_id(text).map(|_| text.to_owned())
 }
 
 impl TargetOptions {

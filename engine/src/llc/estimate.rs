@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use wavelift_components::target::Target;
+use wavelift_components::target::{Feature, Target};
 
 const TRIPS_PER_LOOP: u64 = 8;
 const MAX_LOOP_DEPTH: u32 = 4;
@@ -37,7 +37,7 @@ const SLOW: &[(&[&str], u64)] = &[
 ];
 
 struct Wave {
-    generation: u32,
+    target: Target,
     now: u64,
     /// By counter, when each outstanding operation is back, oldest first.
     outstanding: [VecDeque<u64>; 3],
@@ -45,7 +45,7 @@ struct Wave {
 
 /// The weighted cycles that one wave spends issuing the code in `body`, and waiting for memory.
 pub(super) fn estimate(body: &str, target: Target) -> (u64, u64) {
-    let mut wave = Wave { generation: target.generation(), now: 0, outstanding: Default::default() };
+    let mut wave = Wave { target, now: 0, outstanding: Default::default() };
     let (mut issuing, mut waiting, mut weight) = (0, 0, 1);
     for line in body.lines() {
         let (code, comment) = line.split_once(';').unwrap_or((line, ""));
@@ -81,10 +81,10 @@ impl Wave {
         let matches = |prefixes: &[&str]| prefixes.iter().any(|prefix| mnemonic.starts_with(prefix));
         // From gfx10 on, stores to memory have a counter of their own, which loads do not wait for.
         let is_uncounted =
-            self.generation >= 10 && mnemonic.contains("store") && !mnemonic.starts_with("ds_");
+            self.target.has(Feature::Vscnt) && mnemonic.contains("store") && !mnemonic.starts_with("ds_");
         if let Some(&(_, counter, latency)) = MEMORY.iter().find(|row| matches(row.0) && !is_uncounted) {
             let counter = match counter {
-                Counter::Scalar if self.generation < 12 => Counter::Local,
+                Counter::Scalar if !self.target.has(Feature::Gfx12Insts) => Counter::Local,
                 _ => counter,
             };
             self.outstanding[counter as usize].push_back(self.now + latency);
@@ -93,8 +93,7 @@ impl Wave {
             "s_nop" => 1 + count(operands).unwrap_or(0).min(15) as u64,
             _ => SLOW.iter().find(|row| matches(row.0)).map_or(1, |row| row.1),
         };
-        // A gfx9 wave gets a turn every four cycles.
-        let cycles = if self.generation < 10 { 4 * slots } else { slots };
+        let cycles = slots * u64::from(self.target.slot_cycles());
         self.now += cycles;
         cycles
     }

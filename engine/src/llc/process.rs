@@ -13,6 +13,10 @@ use crate::batch::interrupt;
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 /// How much of a complaint is shown. llc follows some with the whole function.
 const MAX_COMPLAINT_LINES: usize = 12;
+/// What marks the line that gives the cause of a failure, the lines that say nothing, and the start of a backtrace.
+const CAUSES: [&str; 5] = ["error:", "ERROR:", "*** Bad", "Assertion `", "Stack dump:"];
+const BOILERPLATE: [&str; 3] = ["PLEASE submit", "Stack dump:", "Program arguments:"];
+const BACKTRACE: [&str; 2] = ["#0 0x", "Stack dump without symbol names"];
 
 /// What a program that succeeded printed.
 #[derive(Clone, Debug)]
@@ -80,8 +84,30 @@ fn content(mut file: File) -> io::Result<Vec<u8>> {
 /// The lines of standard error that name the cause, without the listings and the stack dump around them.
 fn complaint(printed: &str) -> String {
     let lines: Vec<&str> = printed.lines().filter(|line| !line.trim().is_empty()).collect();
-    let is_cause = |line: &&str| ["error:", "ERROR:", "*** Bad"].iter().any(|mark| line.contains(mark));
+    let is_cause = |line: &&str| CAUSES.iter().any(|mark| line.contains(mark));
     let from_cause = &lines[lines.iter().position(is_cause).unwrap_or(0)..];
-    let shown = from_cause.iter().filter(|line| !line.starts_with("PLEASE submit")).take(MAX_COMPLAINT_LINES);
-    shown.flat_map(|line| ["\n  ", &line[..line.floor_char_boundary(400)]]).collect()
+    let before_dump = from_cause.iter().take_while(|line| !BACKTRACE.iter().any(|mark| line.contains(mark)));
+    // Of a crash, only the pass that was running says anything.
+    let telling = before_dump.filter(|line| !BOILERPLATE.iter().any(|mark| line.contains(mark)));
+    telling
+        .take(MAX_COMPLAINT_LINES)
+        .flat_map(|line| ["\n  ", &line[..line.floor_char_boundary(400)]])
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_verifiers_reason_is_shown_and_the_stack_is_not() {
+        let printed = "# Machine code for function f:\n  %0 = COPY %1\n\n*** Bad machine code: Reading %1 ***\n\
+            - function: f\nLLVM ERROR: Found 1 machine code errors.\nPLEASE submit a bug report\nStack dump:\n\
+            0.\tProgram arguments: llc\n1.\tRunning pass 'Verify'\n #0 0x7f llvm::sys::PrintStackTrace\n#10 0x7f\n";
+        assert_eq!(
+            complaint(printed),
+            "\n  *** Bad machine code: Reading %1 ***\n  - function: f\n  LLVM ERROR: Found 1 machine code errors.\
+             \n  1.\tRunning pass 'Verify'"
+        );
+    }
 }

@@ -7,7 +7,7 @@ use wavelift_components::target::Target;
 
 use super::{CompileError, Toolchain};
 use crate::batch::{begins_as_mir, uncompressed_name};
-use crate::mir::ReadOptions;
+use crate::mir::{ReadOptions, gpu_of_triple, is_amdgpu};
 
 const BITCODE_MAGIC: [&[u8]; 2] = [b"BC\xc0\xde", b"\xde\xc0\x17\x0b"];
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -69,31 +69,31 @@ impl Machine {
         }
         let triple = values(text, "target triple").next().filter(|triple| !triple.is_empty());
         let triple = triple.unwrap_or("amdgcn-amd-amdhsa");
-        if !triple.starts_with("amdgcn") {
+        if !is_amdgpu(triple) {
             return Err(unusable(format!("the module is for `{triple}`, not for amdgcn")));
         }
-        let mut gpus = values(text, "\"target-cpu\"");
-        let gpu = gpus.next().or(defaults.gpu.as_deref()).ok_or_else(|| {
+        let (mut gpus, in_triple) = (values(text, "\"target-cpu\""), gpu_of_triple(triple));
+        let id = defaults.target_id(gpus.next().or(in_triple.as_deref())).ok_or_else(|| {
             unusable("no function has a \"target-cpu\" attribute; name the GPU with --mcpu".to_owned())
         })?;
+        let (gpu, settings) = Target::split_id(id).map_err(|error| unusable(error.to_string()))?;
         if let Some(other) = gpus.find(|&other| other != gpu) {
             return Err(unusable(format!("the module has functions for both {gpu} and {other}")));
         }
-        // llc would add these to a function's own features, where they are meant to stand in for them.
-        let has_features = values(text, "\"target-features\"").next().is_some();
-        let features = if has_features { "" } else { &defaults.features };
+        // llc would let all of these override a function's own features. Those of `--mattr` only stand in for
+        // them, and those of a target id fill their gaps.
+        let own: Vec<_> = values(text, "\"target-features\"").collect();
+        let features = if own.is_empty() { &defaults.features } else { "" };
+        let is_open = |setting: &&str| !own.iter().any(|list| list.contains(&setting[1..]));
+        let for_llc = settings.split_terminator(',').filter(is_open).chain(features.split_terminator(','));
         Ok(Self {
-            target: Target::new(gpu, features).map_err(|error| unusable(error.to_string()))?,
+            target: Target::new(id, features).map_err(|error| unusable(error.to_string()))?,
             arguments: vec![
                 format!("-mtriple={triple}"),
                 format!("-mcpu={gpu}"),
-                format!("-mattr={features}"),
+                format!("-mattr={}", Vec::from_iter(for_llc).join(",")),
             ],
-            read: ReadOptions {
-                gpu: Some(gpu.to_owned()),
-                features: features.to_owned(),
-                ..defaults.clone()
-            },
+            read: ReadOptions { gpu: Some(id.to_owned()), features: features.to_owned(), ..defaults.clone() },
         })
     }
 }

@@ -1,15 +1,18 @@
 //! Finding llc and the linker, and calling them.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
+use wavelift_components::target::Release;
+
 use super::process::{self, Printed};
 use crate::batch::interrupt;
+use crate::mir::is_amdgpu;
 
-/// The LLVM release whose MIR the engine reads and writes.
+/// The LLVM release that is looked for first, and that the plugin is built for.
 pub const LLVM_VERSION: u32 = 22;
 
 /// However short the limit for compiling, a program gets this long to give its version.
@@ -29,8 +32,8 @@ pub enum ToolError {
         /// The command-line option that names it.
         option: &'static str,
     },
-    /// llc is not from [`LLVM_VERSION`], or lacks the AMDGPU back end.
-    #[error("{tool} {found}, and wavelift needs LLVM {LLVM_VERSION} with AMDGPU: {HOW_TO_INSTALL}")]
+    /// llc is from no known [`Release`], or lacks the AMDGPU back end.
+    #[error("{tool} {found}, and wavelift needs LLVM 19 to 24 with AMDGPU: {HOW_TO_INSTALL}")]
     Unsuitable {
         /// The program.
         tool: String,
@@ -71,45 +74,61 @@ pub enum ToolError {
     },
 }
 
-/// An llc of the right version, and perhaps a linker.
+/// An llc of a known release, and perhaps a linker.
 #[derive(Clone, Debug)]
 pub struct Toolchain {
     llc: PathBuf,
     linker: PathBuf,
+    release: Release,
+    flags: Vec<OsString>,
     limit: Duration,
     versions: String,
 }
 
 impl Toolchain {
-    /// Takes the llc given, or else `llc-22` or `llc` on the path, and checks its version.
-    /// No single run of it may take longer than `limit`.
+    /// Takes the llc given, or else the first that suits of `llc-22`, `llc`, ROCm's and the other releases' on the
+    /// path. No single run of it may take longer than `limit`.
     pub fn find(llc: Option<&Path>, limit: Duration) -> Result<Self, ToolError> {
-        let names = llc.map_or_else(|| vec!["llc-22".into(), "llc".into()], |given| vec![given.to_owned()]);
-        let (llc, banner) = first_that_runs(names, "--llc", limit)?;
-        let version = banner.split_once("LLVM version ").and_then(|(_, rest)| rest.split_whitespace().next());
-        let found = match version {
-            None => "gives no LLVM version".to_owned(),
-            Some(version) if !version.starts_with(&format!("{LLVM_VERSION}.")) => {
-                format!("is LLVM {version}")
+        let names = llc.map_or_else(usual_llcs, |given| vec![given.to_owned()]);
+        let mut failure = None;
+        for found in those_that_run(&names, limit) {
+            let suitable = found.and_then(|(llc, banner)| {
+                let release = release_in(&banner)
+                    .map_err(|found| ToolError::Unsuitable { tool: llc.display().to_string(), found })?;
+                let (linker, versions) =
+                    (format!("ld.lld-{}", release.number()).into(), version_lines(&banner));
+                Ok(Self { llc, linker, release, flags: Vec::new(), limit, versions })
+            });
+            match suitable {
+                Ok(tools) => return Ok(tools),
+                Err(error) => failure = failure.or(Some(error)),
             }
-            Some(_) if !banner.contains("amdgcn") => "has no AMDGPU back end".to_owned(),
-            Some(_) => {
-                return Ok(Self { llc, linker: "ld.lld-22".into(), limit, versions: version_lines(&banner) });
-            }
-        };
-        Err(ToolError::Unsuitable { tool: llc.display().to_string(), found })
+        }
+        Err(failure
+            .unwrap_or_else(|| ToolError::Missing { tool: names[0].display().to_string(), option: "--llc" }))
     }
 
     /// Takes the linker given, or else looks beside llc and on the path. Only code objects need one.
     pub fn with_linker(self, linker: Option<&Path>) -> Result<Self, ToolError> {
         let usual = || {
-            let names = ["ld.lld-22", "ld.lld"];
-            let beside = names.map(|name| self.llc.with_file_name(name));
-            beside.into_iter().chain(names.map(PathBuf::from)).collect()
+            let names = [format!("ld.lld-{}", self.release.number()), "ld.lld".to_owned()];
+            let beside = names.iter().map(|name| self.llc.with_file_name(name));
+            beside.chain(names.iter().map(PathBuf::from)).collect()
         };
-        let names = linker.map_or_else(usual, |given| vec![given.to_owned()]);
-        let (linker, banner) = first_that_runs(names, "--lld", self.limit)?;
+        let names: Vec<_> = linker.map_or_else(usual, |given| vec![given.to_owned()]);
+        let missing = || Err(ToolError::Missing { tool: names[0].display().to_string(), option: "--lld" });
+        let (linker, banner) = those_that_run(&names, self.limit).next().unwrap_or_else(missing)?;
         Ok(Self { linker, versions: self.versions + &version_lines(&banner), ..self })
+    }
+
+    /// Has each run of llc that generates code take these flags too, after wavelift's own.
+    pub fn with_flags(self, flags: Vec<OsString>) -> Self {
+        Self { flags, ..self }
+    }
+
+    /// The release that llc is from.
+    pub fn release(&self) -> Release {
+        self.release
     }
 
     /// What llc, and the linker if there is one, say of their versions.
@@ -119,7 +138,9 @@ impl Toolchain {
 
     /// The IR of `bitcode` as text, which llc prints if it is stopped at once.
     pub fn disassemble(&self, bitcode: &[u8]) -> Result<Vec<u8>, ToolError> {
-        Ok(self.llc(["-stop-after=pre-isel-intrinsic-lowering"], bitcode)?.output)
+        let mut command = Command::new(&self.llc);
+        command.args(["-stop-after=pre-isel-intrinsic-lowering", "-o", "-"]);
+        Ok(process::run(command, bitcode, self.limit)?.output)
     }
 
     /// Runs llc on `input`.
@@ -129,7 +150,7 @@ impl Toolchain {
         input: &[u8],
     ) -> Result<Printed, ToolError> {
         let mut command = Command::new(&self.llc);
-        command.args(arguments).args(["-o", "-"]);
+        command.args(arguments).args(&self.flags).args(["-o", "-"]);
         process::run(command, input, self.limit)
     }
 
@@ -152,19 +173,41 @@ fn version_lines(banner: &str) -> String {
     banner.split_inclusive('\n').filter(|line| !line.contains("Host CPU")).collect()
 }
 
-/// The first of `names` that exists, and its answer to `--version`.
-fn first_that_runs(
-    names: Vec<PathBuf>,
-    option: &'static str,
+fn usual_llcs() -> Vec<PathBuf> {
+    let numbered = |release: &Release| PathBuf::from(format!("llc-{}", release.number()));
+    let rocm = std::env::var_os("ROCM_PATH").map_or_else(|| "/opt/rocm".into(), PathBuf::from);
+    let first = [
+        numbered(&Release::default()),
+        "llc".into(),
+        rocm.join("llvm/bin/llc"),
+        rocm.join("lib/llvm/bin/llc"),
+    ];
+    let others = Release::ALL.iter().rev().filter(|&&release| release != Release::default());
+    first.into_iter().chain(others.map(numbered)).collect()
+}
+
+/// The release of the llc that gives this answer to `--version`, or what is wrong with it.
+fn release_in(banner: &str) -> Result<Release, String> {
+    let version = banner.split_once("LLVM version ").and_then(|(_, rest)| rest.split_whitespace().next());
+    let version = version.ok_or("gives no LLVM version")?;
+    let release = version.split('.').next().and_then(|major| Release::numbered(major.parse().ok()?));
+    let release = release.ok_or_else(|| format!("is LLVM {version}"))?;
+    banner.split_whitespace().any(is_amdgpu).then_some(release).ok_or("has no AMDGPU back end".to_owned())
+}
+
+/// Each of `names` that exists, with its answer to `--version`.
+fn those_that_run(
+    names: &[PathBuf],
     limit: Duration,
-) -> Result<(PathBuf, String), ToolError> {
-    for name in &names {
+) -> impl Iterator<Item = Result<(PathBuf, String), ToolError>> {
+    names.iter().filter_map(move |name| {
         let mut command = Command::new(name);
         command.arg("--version");
         match process::run(command, &[], limit.max(MIN_PROBE_TIME)) {
-            Err(ToolError::Run { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => {}
-            printed => return Ok((name.clone(), String::from_utf8_lossy(&printed?.output).into_owned())),
+            Err(ToolError::Run { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => None,
+            printed => {
+                Some(printed.map(|it| (name.clone(), String::from_utf8_lossy(&it.output).into_owned())))
+            }
         }
-    }
-    Err(ToolError::Missing { tool: names[0].display().to_string(), option })
+    })
 }

@@ -76,10 +76,13 @@ impl Fault {
         Self(Box::new((span, message.into())))
     }
 
-    /// A name that LLVM 22 does not have.
+    /// A name that no known release has.
     #[cold]
     pub fn unknown(span: Span, kind: &str, name: &str) -> Self {
-        Self::new(span, format!("unknown {kind} `{name}`; the MIR may be from an LLVM version other than 22"))
+        Self::new(
+            span,
+            format!("unknown {kind} `{name}`; the MIR may be from an LLVM version other than 19 to 24"),
+        )
     }
 
     pub fn locate(self, source: &str) -> ReadError {

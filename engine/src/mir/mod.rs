@@ -10,6 +10,7 @@ mod hand_off;
 mod ir;
 mod print;
 mod read;
+mod release;
 mod spelling;
 mod stream;
 mod write;
@@ -19,11 +20,13 @@ use std::sync::{Arc, OnceLock};
 
 use bevy_ecs::world::World;
 use wavelift_components::Span;
+use wavelift_components::target::Release;
 
 pub use error::{Location, ReadError};
 pub(crate) use hand_off::{Loss, LossKind, without_advice};
 pub use print::{print_instruction, print_register};
 pub use read::{StagedBlock, StagedInstruction, Staging, narrow_vcc};
+pub(crate) use release::{gpu_of_triple, is_amdgpu};
 pub(crate) use write::Rewrite;
 pub use write::write_function;
 
@@ -37,7 +40,7 @@ pub const MAX_NUMBER: u32 = 1 << 30;
 /// The GPU for functions that name none, as llc's `-mcpu` and `-mattr` give it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ReadOptions {
-    /// For functions without `"target-cpu"`.
+    /// For functions without `"target-cpu"`. It may be a target id, such as `gfx90a:xnack+`.
     pub gpu: Option<String>,
     /// For functions without `"target-features"`, such as `+wavefrontsize64`.
     pub features: String,
@@ -45,11 +48,20 @@ pub struct ReadOptions {
     pub dynamic_lds_bytes: u32,
 }
 
+impl ReadOptions {
+    /// The GPU for code that names `own`, with the settings of [`Self::gpu`] if that is the same one.
+    pub(crate) fn target_id<'a>(&'a self, own: Option<&'a str>) -> Option<&'a str> {
+        let given = self.gpu.as_deref();
+        given.filter(|id| own.is_none_or(|own| id.split(':').next() == Some(own))).or(own)
+    }
+}
+
 /// A MIR file, split into functions that can be loaded independently and in parallel.
 #[derive(Debug)]
 pub struct Module {
     source: Arc<String>,
     ir: ir::IrModule,
+    release: Release,
     /// The content of each function's document.
     documents: Vec<Span>,
     /// The repairs to the IR, found when the module is first written.
@@ -69,7 +81,17 @@ impl Module {
         let locate = |fault: error::Fault| fault.locate(&source);
         let stream = stream::split(&source).map_err(locate)?;
         let ir = ir::IrModule::scan(&source, stream.ir).map_err(locate)?;
-        Ok(Self { source: Arc::new(source), ir, documents: stream.functions, ir_repairs: OnceLock::new() })
+        let [triple, data_layout, keys] =
+            [ir.triple, ir.data_layout, stream.functions.first().copied().unwrap_or_default()]
+                .map(|span| &source[span.range()]);
+        let release = release::release_of(triple, data_layout, keys);
+        Ok(Self {
+            source: Arc::new(source),
+            ir,
+            release,
+            documents: stream.functions,
+            ir_repairs: OnceLock::new(),
+        })
     }
 
     /// As [`Self::parse`], for the content of a file.
@@ -81,6 +103,11 @@ impl Module {
     /// The text that spans refer to.
     pub fn source(&self) -> &str {
         &self.source
+    }
+
+    /// The release of LLVM that printed it, as far as the text shows.
+    pub fn release(&self) -> Release {
+        self.release
     }
 
     /// How many functions there are.

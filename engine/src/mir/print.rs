@@ -66,7 +66,10 @@ impl<'w> Printer<'w> {
         for (name, _) in INSTRUCTION_FLAGS.iter().filter(|(_, flag)| flags.contains(*flag)) {
             out.extend([name, " "]);
         }
-        out.push_str(opcode.name());
+        match operands.next_if(|_| opcode.is_unknown()) {
+            Some(name) => self.operand(out, opcode, name),
+            None => out.push_str(opcode.name()),
+        }
         separator = " ";
         for operand in operands {
             out.push_str(std::mem::replace(&mut separator, ", "));

@@ -43,6 +43,18 @@ pub(super) const REGISTER_FLAGS: [(&str, RegisterFlags); 7] = [
     ("debug-use", RegisterFlags::DEBUG),
 ];
 
+/// The bits of inline assembly's second operand.
+pub(super) const ASSEMBLY_PROPERTIES: [(&str, i64); 8] = [
+    ("sideeffect", 1),
+    ("mayload", 8),
+    ("maystore", 16),
+    ("isconvergent", 32),
+    ("alignstack", 2),
+    ("unwind", 64),
+    ("attdialect", 0),
+    ("inteldialect", 4),
+];
+
 /// Words that end the operands and begin the trailer.
 pub(super) const TRAILER_WORDS: [&str; 9] = [
     "debug-location",

@@ -88,7 +88,7 @@ impl Stream {
         let is_cut = !is_closed
             && last.end as usize == source.len()
             && has("\nexposesReturnsTwice:")
-            && has("\nhasFakeUses:");
+            && has("\ncallsEHReturn:");
         is_cut.then_some("llc ends each function with `...`, and that is missing; the file may be cut off")
     }
 }

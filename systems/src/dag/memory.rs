@@ -5,7 +5,7 @@
 //! becomes its floor: it follows all that is in the window, and all later accesses follow it. That bounds
 //! the work for each access, so time and edges stay linear.
 
-use wavelift_components::target::{OpcodeFlags, Target, opcode};
+use wavelift_components::target::{Feature, OpcodeFlags, Target, opcode};
 
 use super::EdgeKind;
 use super::alias::{Footprint, Footprints, Memories};
@@ -45,7 +45,7 @@ impl<'a> MemoryOrder<'a> {
     pub fn new(target: Target, footprints: &'a Footprints<'a>) -> Self {
         Self {
             footprints,
-            barriers_drain: target.generation() == 9 && !target.has_unified_vgprs(),
+            barriers_drain: !target.has(Feature::BackOffBarrier),
             next_footprint: 0,
             barrier: None,
             since_barrier: Vec::new(),

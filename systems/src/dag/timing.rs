@@ -1,25 +1,13 @@
-//! How long instructions take, in issue slots: four cycles on gfx9, one on later GPUs.
+//! How long instructions take, in issue slots.
 
-use wavelift_components::target::{Opcode, OpcodeFlags, Target};
+use wavelift_components::target::{Opcode, OpcodeFlags, Target, opcode};
 
-/// LLVM's model gives memory its best case, and LDS less than that. These are typical figures under load.
-struct MemoryLatencies {
-    vector: u16,
-    local: u16,
-    scalar: u16,
-}
-
-const GFX9: MemoryLatencies = MemoryLatencies { vector: 110, local: 20, scalar: 16 };
-const RDNA: MemoryLatencies = MemoryLatencies { vector: 340, local: 48, scalar: 36 };
-
-/// The slots that a WMMA holds its unit for. LLVM's model has no figure.
-const WMMA_SLOTS: u8 = 16;
 /// Other units must wait this much longer for an MFMA's result than the matrix unit itself.
 const MFMA_RESULT_SLOTS: u16 = 3;
 /// The slowest that a vector instruction issues: at a quarter of the full rate.
 const QUARTER_RATE: u32 = 4;
-/// On RDNA, LLVM's model gives quarter-rate instructions at least this latency.
-const RDNA_SLOW_LATENCY: u32 = 8;
+/// No load is back sooner than this on any GPU, and no other result that issues in one slot takes as long.
+const LEAST_MEMORY_SLOTS: u16 = 16;
 
 /// How long an instruction takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,21 +24,19 @@ impl Timing {
     /// The timing of an opcode on a GPU.
     pub fn of(target: Target, opcode: Opcode) -> Self {
         let flags = opcode.flags();
-        let is_gfx9 = target.generation() == 9;
-        let memory = if is_gfx9 { GFX9 } else { RDNA };
-        let simple = |latency| Self { latency, issue: 1, matrix: 0 };
+        let simple = |latency: u32| Self { latency: latency as u16, issue: 1, matrix: 0 };
         let latency = target.latency(opcode).max(1);
         if flags.intersects(OpcodeFlags::FLAT | OpcodeFlags::MUBUF | OpcodeFlags::MTBUF | OpcodeFlags::IMAGE)
         {
-            simple(memory.vector)
+            simple(target.vector_memory_slots())
         } else if flags.contains(OpcodeFlags::DS) {
-            simple(memory.local)
+            simple(target.lds_slots())
         } else if flags.contains(OpcodeFlags::SMEM) {
-            simple(memory.scalar)
+            simple(target.scalar_memory_slots())
         } else if flags.contains(OpcodeFlags::META) {
             Self::default()
-        } else if flags.contains(OpcodeFlags::WMMA) {
-            Self { latency: WMMA_SLOTS.into(), issue: 1, matrix: WMMA_SLOTS }
+        } else if flags.contains(OpcodeFlags::WMMA) && target.matrix_cycles(opcode) <= 1 {
+            Self { matrix: target.wmma_slots() as u8, ..simple(target.wmma_slots()) }
         } else if target.matrix_cycles(opcode) > 1 {
             Self {
                 latency: latency as u16 + MFMA_RESULT_SLOTS,
@@ -58,14 +44,12 @@ impl Timing {
                 matrix: target.matrix_cycles(opcode) as u8,
             }
         } else if flags.contains(OpcodeFlags::VALU) {
-            let slow = if latency >= RDNA_SLOW_LATENCY { QUARTER_RATE } else { 1 };
-            Self {
-                latency: latency as u16,
-                issue: if is_gfx9 { latency.min(QUARTER_RATE) } else { slow } as u8,
-                matrix: 0,
-            }
+            let at_full_rate = target.latency(opcode!("V_MOV_B32_e32"));
+            let issue =
+                if latency >= target.quarter_rate_latency() { QUARTER_RATE } else { latency / at_full_rate };
+            Self { issue: issue.max(1) as u8, ..simple(latency) }
         } else if flags.contains(OpcodeFlags::SALU) {
-            simple(latency.min(2) as u16)
+            simple(latency.min(2))
         } else {
             simple(1)
         }
@@ -73,6 +57,6 @@ impl Timing {
 
     /// Whether the instruction waits for memory.
     pub fn is_long(self) -> bool {
-        self.matrix == 0 && self.issue == 1 && self.latency >= GFX9.scalar
+        self.matrix == 0 && self.issue == 1 && self.latency >= LEAST_MEMORY_SLOTS
     }
 }

@@ -128,5 +128,7 @@ fn narrow_class(world: &World, whole: RegClass, lanes: LaneMask) -> Option<(RegC
         (Bank::Sgpr, 2) => reg_class!("sgpr_64"),
         (bank, _) => world.target().class_for(bank, 32 * dwords)?,
     };
-    part.common_subclass(plain).filter(|class| class.is_allocatable()).map(|class| (class, 32 * first))
+    part.common_subclass(plain)
+        .filter(|class| class.is_in(world.target().release()))
+        .map(|class| (class, 32 * first))
 }

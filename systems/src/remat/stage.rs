@@ -1,7 +1,7 @@
 //! The stage: first fewer spills, if there are any; then more waves, for as long as that pays.
 
 use bevy_ecs::prelude::*;
-use wavelift_components::ReadFunction;
+use wavelift_components::{Instruction, ReadFunction};
 
 use super::{Attempt, Budget, Objective, Outcome, RematLog, Rematerialiser};
 use crate::analysis::catch_up;
@@ -35,7 +35,11 @@ fn stalls_worth_room(effort: Effort) -> f32 {
 
 fn is_enabled(world: &mut World) -> bool {
     world.init_resource::<RematLog>();
-    world.resource::<ScheduleOptions>().rematerialise && world.resource::<Loops>().is_reducible()
+    let mut instructions = world.query::<&Instruction>();
+    world.resource::<ScheduleOptions>().rematerialise
+        && world.resource::<Loops>().is_reducible()
+        // A copy could end up on the other side of an instruction that nothing may cross.
+        && !instructions.iter(world).any(|instruction| instruction.opcode.is_unknown())
 }
 
 /// Recomputes values if the [`Goal`] is exceeded or scalars spill. Every round that lessens the excess is kept.

@@ -88,6 +88,8 @@ impl Editor<'_> {
             None if matches!(opcode, Opcode::INLINEASM | Opcode::INLINEASM_BR) => {
                 self.fix_assembly_operand(found)
             }
+            // It read an SGPR, and nothing says that it could read anything else.
+            None if opcode.is_unknown() => self.pending.unproven.push(found),
             None => {}
         }
     }

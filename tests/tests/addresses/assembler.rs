@@ -118,8 +118,8 @@ impl Printed {
             vec![self.number("offset:").or_else(|| self.number("")).unwrap_or(0)]
         };
         let is_misaligned = mnemonic.starts_with("s_") && starts[0] % size.min(4) != 0;
-        let may_be_ignored =
-            target.gpu().starts_with("gfx101") && mnemonic.starts_with("flat_") && starts[0] != 0;
+        let is_gfx10_1 = target.gpu().replace('-', "").starts_with("gfx101");
+        let may_be_ignored = is_gfx10_1 && mnemonic.starts_with("flat_") && starts[0] != 0;
         (self.is_valid && !is_misaligned && !may_be_ignored)
             .then(|| starts.iter().map(|&start| start..start + size).collect())
     }

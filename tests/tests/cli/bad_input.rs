@@ -48,7 +48,7 @@ fn a_bad_file_names_its_cause_and_costs_only_itself() {
         ("ir", sandbox.read("ir/matmul.gfx90a.ll").into(), "LLVM IR"),
         ("no-block", typed("S_BRANCH %bb.7"), "bb.7"),
         ("x86", good.replace("amdgcn-amd-amdhsa", "x86_64-linux").into(), "not for amdgcn"),
-        ("opcode", typed("V_NEWER_B32 0"), "LLVM version"),
+        ("class", typed("%0:vgpr_33 = IMPLICIT_DEF"), "LLVM version"),
         ("generic", typed("%0:_(s32) = G_IMPLICIT_DEF"), "generic"),
         ("allocated", good.replace("noVRegs:         false", "noVRegs: true").into(), "already allocated"),
         ("huge-number", typed("%4000000000:vgpr_32 = IMPLICIT_DEF"), "1073741824"),
@@ -67,7 +67,7 @@ fn a_bad_file_names_its_cause_and_costs_only_itself() {
     }
     assert!(unexplained.is_empty(), "{}", unexplained.join("\n"));
     let ran = sandbox.run("opt in missing.mir -o out --mcpu gfx90a").exits(1);
-    ran.says("in/opcode.mir:5:5").says("missing.mir: cannot read it").says("1 file written, 14 failed");
+    ran.says("in/class.mir:5:8").says("missing.mir: cannot read it").says("1 file written, 14 failed");
     assert_eq!(sandbox.names("out"), ["good.mir"]);
 }
 

@@ -43,7 +43,7 @@ fn a_descriptor_that_counts_too_few_user_sgprs() {
 #[test]
 #[ignore = "needs LLVM 22"]
 fn a_callee_that_skips_its_saves() {
-    is_caught("gfx942", "static __attribute__((noinline))", |mir| without_lines(mir, &["@wavelift.saves."]));
+    is_caught("gfx942", "static __attribute__((noinline))", |mir| without_lines(mir, &["wavelift.saves."]));
 }
 
 /// MIR shows a DS offset of 32768 or more as negative. Taken for that, the load is below every store.

@@ -4,7 +4,7 @@
 //! counts the arguments of functions that the hardware does not start.
 
 use wavelift_components::Span;
-use wavelift_components::target::{CallingConvention, Feature, PhysReg, Target};
+use wavelift_components::target::{CallingConvention, Feature, PhysReg, Release, Target};
 
 use super::{HandOff, LossKind};
 use crate::mir::Module;
@@ -68,16 +68,16 @@ impl HandOff {
 
     fn restore_for_kernel(&mut self, module: &Module, ir: &IrFunction, target: Target, info: &str) {
         let (source, arguments) = (module.source(), arguments(info));
-        // The data layout has named a mangling since LLVM 22, which also has the keys for preloading.
-        let layout = &source[module.ir.data_layout.range()];
-        let has_preload_keys = layout.is_empty() || layout.contains("-m:e");
-        let can_preload = target.has(Feature::Gfx90aInsts) || target.gpu().starts_with("gfx125");
+        let preloaded = Pairs(info).find(|(key, _)| *key == PRELOADED_COUNT).map(|(_, count)| count);
+        // The keys came during LLVM 22, so a fork may lack them. Only simplified MIR leaves out what is the default.
+        let is_simplified = !Pairs(info).any(|pair| pair == ("hasSpilledSGPRs", "false"));
+        let has_preload_keys = preloaded.is_some() || is_simplified && target.release() >= Release::Llvm22;
+        let can_preload = target.has(Feature::KernargPreload);
         if can_preload && !has_preload_keys && ir.has_register_parameters() {
             return self.lose(LossKind::PreloadedArguments, span_of(source, ir.spelling));
         }
 
         let among = |keys: &'static [&str]| arguments.iter().filter(move |each| keys.contains(&each.key));
-        let preloaded = Pairs(info).find(|(key, _)| *key == PRELOADED_COUNT).map(|(_, count)| count);
         let is_preloading = among(&[FIRST_PRELOADED]).next().is_some();
         let counted = among(&COUNTED).map(|each| each.count).sum::<u32>().saturating_add(
             preloaded.filter(|_| is_preloading).and_then(|count| count.parse().ok()).unwrap_or(0),

@@ -15,6 +15,7 @@ use wavelift_components::Span;
 use wavelift_components::target::CallingConvention;
 
 use super::error::Fault;
+use super::release::is_amdgpu;
 use super::stream::{lines, span_of};
 pub(super) use pointers::{Address, PointerResolver};
 use syntax::{closing_bracket, items};
@@ -91,7 +92,7 @@ impl IrModule {
             }
             Some(b't') if line.starts_with("target triple") => {
                 let triple = definition(line).map_or(line, |(_, triple)| triple.trim_matches('"'));
-                if !triple.is_empty() && !triple.starts_with("amdgcn") {
+                if !triple.is_empty() && !is_amdgpu(triple) {
                     return Err(Fault::new(
                         span_of(source, triple),
                         format!("the MIR is for `{triple}`, not for amdgcn"),

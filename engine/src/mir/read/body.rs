@@ -23,6 +23,10 @@ pub(super) struct BodyReader<'a, 'r> {
     pub registers: &'r mut RegisterTable<'a>,
     pub pointers: PointerResolver<'a>,
     pub staging: Staging,
+    /// Whether the instruction being read has an operand that nothing is known of.
+    pub has_unknown_operand: bool,
+    /// The name of each instruction that matches no description.
+    pub unknown_names: Vec<Span>,
     /// Until all blocks are known, a `BlockId` holds the block's number, and this says where each was named.
     block_references: Vec<(u32, Span)>,
     /// The end of the last line that held a header or an instruction.
@@ -52,14 +56,16 @@ impl<'a, 'r> BodyReader<'a, 'r> {
             registers,
             pointers,
             staging,
+            has_unknown_operand: false,
+            unknown_names: Vec::new(),
             block_references: Vec::new(),
             content_end,
             open_bundle: None,
         }
     }
 
-    /// The function, and the stretch of text that its blocks and instructions take up.
-    pub fn read(mut self) -> Result<(Staging, Span), Fault> {
+    /// The function, the stretch of text that its blocks and instructions take up, and the unknown names.
+    pub fn read(mut self) -> Result<(Staging, Span, Vec<Span>), Fault> {
         let start = self.cursor.at;
         while !self.cursor.is_done() {
             self.cursor.skip_spaces();
@@ -73,7 +79,7 @@ impl<'a, 'r> BodyReader<'a, 'r> {
         self.resolve_blocks()?;
         self.infer_successors();
         (self.staging.memory.scope_lists, self.staging.memory.type_parents) = self.pointers.finish();
-        Ok((self.staging, Span::new(start, self.content_end)))
+        Ok((self.staging, Span::new(start, self.content_end), self.unknown_names))
     }
 
     /// Reads a line that is not blank. What stands alone on its line can later be copied as text.

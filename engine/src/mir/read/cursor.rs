@@ -38,10 +38,6 @@ impl<'a> Cursor<'a> {
         Self { text: &source[..span.end as usize], at: span.start as usize }
     }
 
-    pub fn text(&self, span: Span) -> &'a str {
-        &self.text[span.range()]
-    }
-
     pub fn is_done(&self) -> bool {
         self.at >= self.text.len()
     }

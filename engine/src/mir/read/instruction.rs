@@ -7,11 +7,13 @@ use wavelift_components::{
 
 use super::body::BodyReader;
 use super::cursor::WORD;
-use super::staging::StagedInstruction;
+use super::opcode::{described, stand_in};
+use super::staging::{StagedInstruction, Staging};
 use crate::mir::error::Fault;
 use crate::mir::hand_off::relaxation;
 use crate::mir::spelling::{
-    INSTRUCTION_FLAGS, OPAQUE_OPERAND_WORDS, REGISTER_FLAGS, REGISTER_ROLES, TRAILER_WORDS, look_up,
+    ASSEMBLY_PROPERTIES, INSTRUCTION_FLAGS, OPAQUE_OPERAND_WORDS, REGISTER_FLAGS, REGISTER_ROLES,
+    TRAILER_WORDS, look_up,
 };
 
 /// What ends an operand, outside quotes and brackets.
@@ -31,17 +33,26 @@ impl BodyReader<'_, '_> {
     pub fn read_instruction(&mut self) -> Result<bool, Fault> {
         let (start, first_operand) = (self.cursor.at, self.staging.operands.len());
         self.read_results()?;
-        let instruction = self.read_opcode()?;
-        let mut annotations =
-            Annotations { trailer: self.read_inputs(instruction.opcode)?, ..Annotations::default() };
+        let result_count = self.staging.operands.len() - first_operand;
+        let (flags, name, named) = self.read_opcode()?;
+        self.has_unknown_operand = false;
+        let mut annotations = Annotations { trailer: self.read_inputs(named)?, ..Annotations::default() };
         if self.cursor.eat("::") {
             (annotations.memory, annotations.accesses) = self.read_memory_operands()?;
         }
         let position = self.cursor.span_from(start);
-        let operands = &mut self.staging.operands[first_operand..];
-        check_operands(instruction.opcode, operands).map_err(|message| Fault::new(position, message))?;
+        let operands = &self.staging.operands[first_operand..];
+        let opcode = match named
+            .filter(|_| !self.has_unknown_operand)
+            .and_then(|named| described(named, self.target.release(), operands))
+        {
+            Some(opcode) => opcode,
+            None => self.pin(name, first_operand, result_count),
+        };
+        let (instruction, operands) =
+            (Instruction { opcode, flags }, &mut self.staging.operands[first_operand..]);
         let is_loadable = (self.target.wave_size() == 64 || narrow_vcc(instruction.opcode, operands))
-            && relaxation(self.cursor.text(annotations.trailer)).is_none();
+            && relaxation(self.cursor.slice(annotations.trailer)).is_none();
         self.staging.instructions.push(StagedInstruction {
             instruction,
             operands: first_operand..self.staging.operands.len(),
@@ -72,36 +83,59 @@ impl BodyReader<'_, '_> {
         }
     }
 
-    fn read_opcode(&mut self) -> Result<Instruction, Fault> {
+    /// Reads the flags and the opcode's name. A flag that is not known counts as part of the name.
+    fn read_opcode(&mut self) -> Result<(InstructionFlags, Span, Option<Opcode>), Fault> {
         let mut flags = InstructionFlags::empty();
-        while self.cursor.peek().is_ascii_lowercase() {
-            flags |= self.cursor.known("instruction flag", |word| look_up(&INSTRUCTION_FLAGS, word))?;
+        while self.cursor.peek().is_ascii_lowercase()
+            && let Some(flag) = look_up(&INSTRUCTION_FLAGS, self.cursor.peek_word())
+        {
+            flags |= flag;
+            self.cursor.take(&WORD);
             self.cursor.skip_spaces();
         }
         let start = self.cursor.at;
-        let opcode = self.cursor.known("opcode", Opcode::named)?;
-        if opcode.flags().contains(OpcodeFlags::GENERIC) {
-            return Err(Fault::new(
-                self.cursor.span_from(start),
-                "this is generic MIR; run instruction selection first",
-            ));
+        while self.cursor.peek().is_ascii_lowercase() {
+            self.cursor.take(&WORD);
+            self.cursor.skip_spaces();
         }
+        if !self.cursor.peek().is_ascii_uppercase() {
+            self.cursor.at = start;
+            return Err(self.cursor.fault("expected an opcode"));
+        }
+        if self.cursor.take(&WORD).starts_with("G_") {
+            let advice = "this is generic MIR; run instruction selection first";
+            return Err(Fault::new(self.cursor.span_from(start), advice));
+        }
+        let name = self.cursor.span_from(start);
         self.cursor.skip_spaces();
-        Ok(Instruction { opcode, flags })
+        Ok((flags, name, Opcode::named(self.cursor.slice(name))))
+    }
+
+    /// Makes the instruction whose operands were just read an unknown one, which carries its name along.
+    #[cold]
+    fn pin(&mut self, name: Span, first_operand: usize, result_count: usize) -> Opcode {
+        let Staging { blocks, instructions, operands, .. } = &mut self.staging;
+        let previous = instructions.last().filter(|staged| staged.block + 1 == blocks.len());
+        let previous = previous.map(|staged| staged.instruction.opcode);
+        let opcode = stand_in(self.cursor.slice(name), &operands[first_operand..], previous);
+        operands.insert(first_operand + result_count, Operand::Other(name));
+        self.unknown_names.push(name);
+        opcode
     }
 
     /// Reads the operands after the opcode, and returns the trailer.
-    fn read_inputs(&mut self, opcode: Opcode) -> Result<Span, Fault> {
+    fn read_inputs(&mut self, opcode: Option<Opcode>) -> Result<Span, Fault> {
         if matches!(self.cursor.peek(), b'\n' | b';' | b':' | b'{' | b'}') {
             return Ok(Span::EMPTY);
         }
-        if opcode.flags().contains(OpcodeFlags::LABEL) {
+        if opcode.is_some_and(|opcode| opcode.flags().contains(OpcodeFlags::LABEL)) {
             // A frame directive is one operand, commas and all.
             let directive = self.cursor.balanced(TRAILER_END)?;
             self.staging.operands.push(Operand::Other(directive));
             return Ok(Span::EMPTY);
         }
-        while let Some(operand) = self.read_operand()? {
+        let is_assembly = matches!(opcode, Some(Opcode::INLINEASM | Opcode::INLINEASM_BR));
+        while let Some(operand) = self.read_operand(is_assembly)? {
             self.staging.operands.push(operand);
             self.cursor.skip_spaces();
             if !self.cursor.eat(",") {
@@ -116,7 +150,7 @@ impl BodyReader<'_, '_> {
     }
 
     /// Reads an operand, unless the trailer comes next.
-    fn read_operand(&mut self) -> Result<Option<Operand>, Fault> {
+    fn read_operand(&mut self, is_assembly: bool) -> Result<Option<Operand>, Fault> {
         Ok(Some(match self.cursor.peek() {
             b'%' if self.cursor.peek_ahead(1).is_ascii_digit() => {
                 self.read_register(RegisterFlags::empty())?
@@ -125,7 +159,7 @@ impl BodyReader<'_, '_> {
             b'$' => self.read_register(RegisterFlags::empty())?,
             b'0'..=b'9' | b'-' => self.read_immediate()?,
             b'@' | b'&' => Operand::Symbol(self.cursor.balanced(OPERAND_END)?),
-            b'!' | b'<' => Operand::Other(self.cursor.balanced(OPERAND_END)?),
+            b'!' | b'<' | b'.' => Operand::Other(self.cursor.balanced(OPERAND_END)?),
             // The commonest operands of all.
             b'i' if self.cursor.starts_with("implicit $exec\n") => {
                 self.cursor.at += "implicit $exec".len();
@@ -142,13 +176,27 @@ impl BodyReader<'_, '_> {
                 }
                 "target-flags" => Operand::Symbol(self.cursor.balanced(OPERAND_END)?),
                 "CustomRegMask" => Operand::RegisterMask(None, self.cursor.balanced(OPERAND_END)?),
-                _ => {
-                    let start = self.cursor.at;
-                    let mask = self.cursor.known("operand", RegMask::named)?;
-                    Operand::RegisterMask(Some(mask), self.cursor.span_from(start))
+                "" => return Err(self.cursor.fault("the operand is missing")),
+                _ if is_assembly => self.read_assembly_words()?,
+                word => {
+                    let (mask, text) = (RegMask::named(word), self.cursor.balanced(OPERAND_END)?);
+                    self.has_unknown_operand |= mask.is_none();
+                    if word.starts_with("csr_") || mask.is_some() {
+                        Operand::RegisterMask(mask, text)
+                    } else {
+                        Operand::Other(text)
+                    }
                 }
             },
         }))
+    }
+
+    /// From LLVM 23 inline assembly has words where it had numbers. It still reads the numbers, so the words that
+    /// say what it touches become theirs. Those that describe an operand, such as `regdef:VGPR_32`, stay as text.
+    fn read_assembly_words(&mut self) -> Result<Operand, Fault> {
+        let text = self.cursor.balanced(b",{}")?;
+        let bits = self.cursor.slice(text).split(' ').map(|word| look_up(&ASSEMBLY_PROPERTIES, word));
+        Ok(bits.sum::<Option<i64>>().map_or(Operand::Other(text), Operand::Immediate))
     }
 
     fn read_immediate(&mut self) -> Result<Operand, Fault> {
@@ -233,35 +281,6 @@ impl BodyReader<'_, '_> {
         }
         self.cursor.expect(")")
     }
-}
-
-/// Passes rely on an opcode's operands being there, as llc does.
-fn check_operands(opcode: Opcode, operands: &[Operand]) -> Result<(), String> {
-    let is_implicit = |operand: &Operand| operand.register().is_some_and(|register| register.is_implicit());
-    let explicit = operands.iter().take_while(|operand| !is_implicit(operand)).count();
-    let wanted = opcode.operand_count();
-    if explicit < wanted {
-        return Err(format!(
-            "{opcode} takes {wanted} operands, not {explicit}; the MIR may be cut off, or from an LLVM version other than 22"
-        ));
-    }
-    if opcode.flags().contains(OpcodeFlags::CALL) {
-        return Ok(());
-    }
-    let required =
-        opcode.implicit_defs().map(|reg| (reg, true)).chain(opcode.implicit_uses().map(|reg| (reg, false)));
-    for (reg, is_def) in required {
-        let is_it = |register: RegisterOperand| {
-            let named = register.physical_reg();
-            register.is_def() == is_def
-                && (named == Some(reg) || reg == PhysReg::VCC && named == Some(PhysReg::VCC_LO))
-        };
-        if !operands[explicit..].iter().filter_map(Operand::register).any(is_it) {
-            let role = if is_def { "implicit-def" } else { "implicit" };
-            return Err(format!("{opcode} lacks its operand `{role} ${}`", reg.name()));
-        }
-    }
-    Ok(())
 }
 
 /// In a wave of 32, an implicit `$vcc` means `$vcc_lo`. llc prints the latter but reads only the former,

@@ -136,7 +136,7 @@ fn read_size(cursor: &mut Cursor) -> Result<Option<u32>, Fault> {
         let (count, element) = name
             .split_once('x')
             .map_or(("1", name), |(count, element)| (count.trim_end(), element.trim_start()));
-        let bits = element.strip_prefix('s').and_then(|bits| bits.parse::<u32>().ok());
+        let bits = element.strip_prefix(['s', 'i', 'f']).and_then(|bits| bits.parse::<u32>().ok());
         bits.zip(count.parse().ok())
             .and_then(|(bits, count)| bits.checked_mul(count))
             .map(|bits| bits.div_ceil(8))

@@ -7,18 +7,22 @@ mod cursor;
 mod document;
 mod instruction;
 mod memory;
+mod opcode;
 mod registers;
 mod staging;
 
+use std::collections::BTreeSet;
+
 use bevy_ecs::change_detection::Tick;
 use bevy_ecs::prelude::*;
-use wavelift_components::target::{KernelAttributes, RegClass, Target};
-use wavelift_components::{Function, Span, Text};
+use wavelift_components::target::{Bank, KernelAttributes, Limits, PhysReg, RegClass, Release, Target};
+use wavelift_components::{Diagnostics, Function, Severity, Span, Text, VirtualRegister};
 use wavelift_systems::edit::EditFunction;
 
 use super::error::Fault;
 use super::hand_off::{self, HandOff};
 use super::ir::{IrFunction, PointerResolver};
+use super::release::gpu_of_triple;
 use super::{Module, ReadOptions};
 use body::BodyReader;
 use document::Keys;
@@ -26,6 +30,9 @@ pub(super) use document::OccupancySlot;
 pub use instruction::narrow_vcc;
 use registers::RegisterTable;
 pub use staging::{StagedBlock, StagedInstruction, Staging};
+
+/// How many of a function's unknown opcodes its note names.
+const MOST_NAMES_SHOWN: usize = 5;
 
 /// What the writer needs to know of the document that a function came from.
 #[derive(Resource, Debug)]
@@ -68,15 +75,20 @@ pub(super) fn load(
     let mut registers = RegisterTable::new(source, whole.range().len());
     let keys = Keys::read(source, whole, &mut registers)?;
     let ir = module.ir.function(source, &keys.name, keys.name_position)?;
-    let target = target(&ir, options, keys.name_position)?;
+    let target = target(module, &ir, options, keys.name_position)?;
     let mut attributes = attributes(&ir, &keys, options)?;
 
     let pointers = PointerResolver::new(source, &module.ir, &ir);
-    let (mut staging, body) = BodyReader::new(source, keys.body, target, &mut registers, pointers).read()?;
+    let (mut staging, body, unknown_names) =
+        BodyReader::new(source, keys.body, target, &mut registers, pointers).read()?;
     let (registers, declarations, next_number) = registers.finish()?;
     let hand_off = HandOff::of(module, &ir, target, keys.function_info, keys.stack);
     hand_off::renumber_fence_scopes(module, &ir, &mut staging);
     attributes.has_calls |= staging.has_calls();
+    if target.release() < Release::Llvm21 {
+        attributes.agpr_alloc =
+            (!may_use_agprs(target, &ir, &attributes, &registers, &staging)).then_some((0, None));
+    }
     attributes.has_flat_accesses = staging.has_flat_accesses();
 
     world.begin_function(&keys.name, target, attributes);
@@ -89,6 +101,7 @@ pub(super) fn load(
         is_strict_fp: ir.has_keyword("strictfp"),
         occupancy: keys.occupancy,
     });
+    note_unknown(world, source, &unknown_names);
     let instruction_count = staging.instructions.len();
     staging.spawn(world, registers, next_number);
     let document = Document {
@@ -107,13 +120,45 @@ pub(super) fn load(
     Ok(())
 }
 
-fn target(ir: &IrFunction, options: &ReadOptions, name: Span) -> Result<Target, Fault> {
+fn target(module: &Module, ir: &IrFunction, options: &ReadOptions, name: Span) -> Result<Target, Fault> {
     let features = ir.attribute("target-features").map_or(options.features.as_str(), |(value, _)| value);
-    let (gpu, position) =
-        ir.attribute("target-cpu").or(options.gpu.as_deref().map(|gpu| (gpu, name))).ok_or_else(|| {
-            Fault::new(name, "the function has no \"target-cpu\" attribute; name its GPU with --mcpu")
-        })?;
-    Target::new(gpu, features).map_err(|error| Fault::new(position, error.to_string()))
+    let in_triple = gpu_of_triple(&module.source()[module.ir.triple.range()]);
+    let own = ir.attribute("target-cpu").or(in_triple.as_deref().map(|gpu| (gpu, module.ir.triple)));
+    let gpu = options.target_id(own.map(|(gpu, _)| gpu)).ok_or_else(|| {
+        Fault::new(name, "the function has no \"target-cpu\" attribute; name its GPU with --mcpu")
+    })?;
+    Target::in_release(module.release(), gpu, features)
+        .map_err(|error| Fault::new(own.map_or(name, |(_, position)| position), error.to_string()))
+}
+
+fn note_unknown(world: &mut World, source: &str, positions: &[Span]) {
+    let Some(&first) = positions.first() else { return };
+    let names: BTreeSet<_> = positions.iter().map(|name| &source[name.range()]).collect();
+    let mut listed: Vec<_> = names.iter().take(MOST_NAMES_SHOWN).map(|name| format!("`{name}`")).collect();
+    listed
+        .extend((names.len() > MOST_NAMES_SHOWN).then(|| format!("{} more", names.len() - MOST_NAMES_SHOWN)));
+    let message = format!(
+        "unknown opcode or operands: {}. Such an instruction is pinned: nothing crosses it, and nothing is recomputed",
+        listed.join(", ")
+    );
+    world.resource_mut::<Diagnostics>().report(Severity::Note, first, message);
+}
+
+/// Before LLVM 21 llc decides this by the code, and then gives each vector file half of the registers.
+fn may_use_agprs(
+    target: Target,
+    ir: &IrFunction,
+    attributes: &KernelAttributes,
+    registers: &[VirtualRegister],
+    staging: &Staging,
+) -> bool {
+    let most = Limits::new(target, attributes).spill_limit().vector;
+    if attributes.is_entry && most <= target.addressable_vgprs() && ir.has_keyword("\"amdgpu-no-agpr\"") {
+        return false;
+    }
+    let physical = staging.operands.iter().filter_map(|operand| operand.register()?.physical_reg());
+    let mut banks = registers.iter().map(|register| register.class.bank()).chain(physical.map(PhysReg::bank));
+    !attributes.is_entry || attributes.has_calls || banks.any(|bank| bank == Bank::Agpr)
 }
 
 fn attributes(ir: &IrFunction, keys: &Keys, options: &ReadOptions) -> Result<KernelAttributes, Fault> {

@@ -7,8 +7,8 @@ const fn half(number: u64) -> u64 {
 }
 
 pub const ROWS: &[Row] = &[
-    value("V_ADD_U16 V_ADD_I16", |a, b, _| half(a + b)).upward(),
-    value("V_SUB_U16 V_SUB_I16", |a, b, _| half(a.wrapping_sub(b))).upward(),
+    value("V_ADD_U16 V_ADD_I16 V_ADD_NC_U16", |a, b, _| half(a + b)).upward(),
+    value("V_SUB_U16 V_SUB_I16 V_SUB_NC_U16", |a, b, _| half(a.wrapping_sub(b))).upward(),
     value("V_SUBREV_U16", |a, b, _| half(b.wrapping_sub(a))).upward(),
     value("V_MUL_LO_U16 V_MAD_U16 V_MAD_I16", |a, b, c| half(a * b + c)).upward(),
     value("V_MAD_U32_U16", |a, b, c| a * b + c).upward(),
