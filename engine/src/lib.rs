@@ -1,4 +1,4 @@
-//! Lowers the register pressure of AMD GPU kernels, on the machine IR (MIR) of LLVM 22.
+//! Lowers the register pressure of AMD GPU kernels, on the machine IR (MIR) of LLVM 19 to 24.
 //!
 //! A [`mir::Module`] is a file of functions. An [`Engine`] loads each function into a bevy world and runs a
 //! [`Pipeline`] of systems on it.
@@ -14,10 +14,11 @@
 //! # Ok::<(), wavelift::EngineError>(())
 //! ```
 //!
-//! [`batch`] runs many files side by side, [`llc`] goes from IR to code, and [`stats`] and [`report`]
-//! explain the results. The data model is in [`components`], and the passes are in [`systems`].
+//! [`batch`] runs many files side by side, [`llc`] goes from IR to code, [`cc`] launches clang, and [`stats`]
+//! and [`report`] explain the results. The data model is in [`components`], and the passes are in [`systems`].
 
 pub mod batch;
+pub mod cc;
 mod compare;
 mod engine;
 pub mod llc;

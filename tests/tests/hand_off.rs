@@ -230,3 +230,14 @@ fn stack_objects_in_another_order_are_refused() {
 fn a_function_without_a_name_is_refused() {
     assert!(refusal("gfx942", "define amdgpu_kernel void @0() { ret void }").contains("name is empty"));
 }
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn named_barriers_are_refused() {
+    let ir = r#"@bar = internal addrspace(3) global target("amdgcn.named.barrier", 0) poison
+        define amdgpu_kernel void @k() {
+          call void @llvm.amdgcn.s.barrier.join(ptr addrspace(3) @bar)
+          ret void
+        }"#;
+    assert!(refusal("gfx1250", ir).contains("how many named barriers"));
+}

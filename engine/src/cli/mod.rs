@@ -1,9 +1,11 @@
 //! The command line: a thin layer over the library, with a module for each command.
 
+mod cc;
 mod compile;
 mod console;
 mod diff;
 mod fingerprint;
+mod guard;
 mod inspect;
 mod named_targets;
 mod opt;
@@ -18,10 +20,11 @@ use std::process::ExitCode;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use wavelift::batch::{PlanError, interrupt};
 
-/// Lowers the register pressure of AMD GPU kernels, on the machine IR (MIR) of LLVM 22
+/// Lowers the register pressure of AMD GPU kernels, on the machine IR (MIR) of LLVM 19 to 24
 #[derive(Parser)]
 #[command(name = "wavelift", version)]
 #[command(after_help = "Examples:
+  wavelift cc hipcc -O3 -c kernels.hip              a HIP build, as under ccache
   wavelift compile kernels/ -o out/ --emit hsaco    LLVM IR to code objects, on every core
   wavelift opt kernel.mir -o scheduled.mir          schedule MIR; needs no LLVM
   wavelift pressure kernel.mir                      registers, occupancy and what limits it
@@ -31,7 +34,7 @@ The exit status is 0, 1 if any input failed, and 2 for wrong usage.")]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
-    /// The number of threads [default: one for each core]
+    /// The number of threads [default: one for each core; 2 for cc]
     #[arg(short, long, value_name = "N", global = true, display_order = 100)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
     jobs: Option<u16>,
@@ -43,10 +46,14 @@ enum Command {
     Opt(opt::Opt),
     /// Turn .ll, .bc or .mir into code, with llc on both sides of the scheduler
     Compile(compile::Compile),
+    /// Run clang or hipcc, with wavelift in each GPU's code generation
+    Cc(cc::Cc),
     /// Show each function's registers, its occupancy and what limits it
     Pressure(inspect::Pressure),
     /// Is AFTER a valid rescheduling of BEFORE?
     Check(inspect::Check),
+    /// May the assembly OURS take the place of PLAIN, which the compiler made alone?
+    Guard(guard::Guard),
     /// Draw a function's dependence DAG, for Graphviz
     Dag(inspect::Dag),
     /// Write one HTML page that explains each function, before and after scheduling
@@ -132,15 +139,24 @@ fn is_ignored(signal: libc::c_int) -> bool {
 
 fn run(matches: &ArgMatches) -> Outcome {
     let arguments = Arguments::from_arg_matches(matches).unwrap_or_else(|error| error.exit());
+    if let Command::Cc(command) = &arguments.command
+        && command.is_idle()
+    {
+        return command.run_unchanged();
+    }
     #[cfg(unix)]
     clean_up_on_signals().map_err(|error| Failure::run(format!("cannot watch for signals: {error}")))?;
-    let threads = rayon::ThreadPoolBuilder::new().num_threads(arguments.jobs.unwrap_or(0).into());
+    // A build system runs many launchers side by side.
+    let usual = if matches!(arguments.command, Command::Cc(_)) { 2 } else { 0 };
+    let threads = rayon::ThreadPoolBuilder::new().num_threads(arguments.jobs.unwrap_or(usual).into());
     threads.build_global().map_err(|error| Failure::run(format!("cannot start threads: {error}")))?;
     match arguments.command {
         Command::Opt(command) => command.run(fingerprint::of_command(matches)),
         Command::Compile(command) => command.run(fingerprint::of_command(matches)),
+        Command::Cc(command) => command.run(),
         Command::Pressure(command) => command.run(),
         Command::Check(command) => command.run(),
+        Command::Guard(command) => command.run(),
         Command::Dag(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Diff(command) => command.run(),

@@ -13,19 +13,25 @@ use crate::stats::Allocation;
 pub(super) const RESUME: [&str; 2] = ["-x=mir", "-start-before=machine-scheduler"];
 pub(super) const NO_SCHEDULER: &str = "-enable-misched=false";
 
-/// One way to have llc emit a module's code.
+/// A compiler that builds a module without llc, as assembly or as an object.
+pub(crate) type Alone<'a> = &'a (dyn Fn(Emit) -> Result<Printed, ToolError> + Sync);
+
+/// One way to have a module's code emitted.
+#[derive(Clone)]
 pub(super) struct Recipe<'a> {
     pub name: &'a str,
     pub arguments: Vec<&'a str>,
     pub input: &'a [u8],
     /// The kernels whose counts of user SGPRs llc will get wrong, with the right ones.
     pub user_sgpr_counts: &'a [(String, u32)],
+    /// What runs in llc's place.
+    pub alone: Option<Alone<'a>>,
 }
 
 impl<'a> Recipe<'a> {
     /// All of llc, on IR.
     pub fn plain(name: &'a str, source: &'a Source) -> Self {
-        Self { name, arguments: Vec::new(), input: source.bytes(), user_sgpr_counts: &[] }
+        Self { name, arguments: Vec::new(), input: source.bytes(), user_sgpr_counts: &[], alone: None }
     }
 }
 
@@ -46,6 +52,8 @@ pub(super) struct Build {
     pub allocations: Vec<(String, Allocation)>,
     /// What the guard had against the recipes that lost.
     pub objections: Vec<Objection>,
+    /// The functions of our build that have LLVM's schedule.
+    pub handed_back: Vec<String>,
 }
 
 /// The occupancy that each function has at most. llc does not know of the LDS that is allocated at launch.
@@ -59,16 +67,18 @@ pub(super) fn cap_occupancy(allocations: &mut [(String, Allocation)], ceilings: 
 }
 
 impl Compiler {
+    /// `hand_back` gives the first recipe's input with LLVM's schedules of some functions.
     pub(super) fn build(
         &self,
         machine: &Machine,
         recipes: &[Recipe],
         rule: Rule,
         ceilings: &Ceilings,
+        hand_back: impl FnOnce(&[String]) -> Option<String>,
     ) -> Result<Build, ToolError> {
         let needs_figures = recipes.len() > 1 || self.emit == Emit::Asm || self.reads_allocations;
         let try_one = |recipe: &Recipe| {
-            let printed = self.follow(machine, recipe, "-filetype=asm")?;
+            let printed = self.follow(machine, recipe, Emit::Asm)?;
             let mut figures = Figures::of(&String::from_utf8_lossy(&printed.output), machine.target);
             cap_occupancy(&mut figures.allocations, ceilings);
             Ok((printed, figures))
@@ -78,14 +88,24 @@ impl Compiler {
         let (mut assemblies, mut figures): (Vec<_>, Vec<_>) = trials.into_iter().collect::<Result<_, _>>()?;
 
         let (winner, objections) = pick(&figures, rule);
+        let finish = |recipe: &Recipe, assembly, allocations, handed_back| {
+            let (built_by, tried, objections) = (recipe.name.to_owned(), recipes.len(), objections.clone());
+            let printed = self.emit(machine, recipe, assembly)?;
+            Ok(Build { built_by, tried, printed, allocations, objections, handed_back })
+        };
+        if let [ours, .., plain] = &figures[..]
+            && winner == recipes.len() - 1
+            && let Some(worse) = ours.few_that_are_worse(plain)
+            && let Some(mir) = hand_back(&worse)
+            && let mixed = (Recipe { input: mir.as_bytes(), ..recipes[0].clone() })
+            && let Ok((assembly, result)) = try_one(&mixed)
+            && pick(&[result.clone(), plain.clone()], rule).0 == 0
+        {
+            return finish(&mixed, Some(assembly), result.allocations, worse);
+        }
         let assembly = needs_figures.then(|| assemblies.swap_remove(winner));
-        Ok(Build {
-            built_by: recipes[winner].name.to_owned(),
-            tried: recipes.len(),
-            printed: self.emit(machine, &recipes[winner], assembly)?,
-            allocations: if needs_figures { figures.swap_remove(winner).allocations } else { Vec::new() },
-            objections,
-        })
+        let allocations = if needs_figures { figures.swap_remove(winner).allocations } else { Vec::new() };
+        finish(&recipes[winner], assembly, allocations, Vec::new())
     }
 
     /// The output of a recipe, whose `assembly` may be known.
@@ -95,18 +115,22 @@ impl Compiler {
         recipe: &Recipe,
         assembly: Option<Printed>,
     ) -> Result<Printed, ToolError> {
-        let run = |file_type| self.follow(machine, recipe, file_type);
+        let run = |form| self.follow(machine, recipe, form);
         match self.emit {
-            Emit::Asm => assembly.map_or_else(|| run("-filetype=asm"), Ok),
-            Emit::Obj => run("-filetype=obj"),
+            Emit::Asm => assembly.map_or_else(|| run(Emit::Asm), Ok),
+            Emit::Obj => run(Emit::Obj),
             Emit::Hsaco => {
-                let object = run("-filetype=obj")?;
+                let object = run(Emit::Obj)?;
                 Ok(Printed { output: self.tools.link(&object.output)?, ..object })
             }
         }
     }
 
-    fn follow(&self, machine: &Machine, recipe: &Recipe, file_type: &str) -> Result<Printed, ToolError> {
+    fn follow(&self, machine: &Machine, recipe: &Recipe, form: Emit) -> Result<Printed, ToolError> {
+        if let Some(alone) = recipe.alone {
+            return alone(form);
+        }
+        let file_type = if form == Emit::Asm { "-filetype=asm" } else { "-filetype=obj" };
         let mut printed = self.llc(machine, &[&recipe.arguments[..], &[file_type]].concat(), recipe.input)?;
         for (kernel, count) in recipe.user_sgpr_counts {
             set_user_sgpr_count(&mut printed.output, kernel, *count)

@@ -62,11 +62,22 @@ impl Figures {
         if let Some(difference) = self.interface.difference(&plain.interface) {
             return Some(Objection::Interface(difference));
         }
+        self.losses(plain)
+            .find_map(|(name, loss)| Some(Objection::Worse { function: name.clone(), loss: loss? }))
+    }
+
+    /// The functions that are worse than in `plain`, if that is the only objection and others are not.
+    pub(super) fn few_that_are_worse(&self, plain: &Self) -> Option<Vec<String>> {
+        let (worse, fine): (Vec<_>, Vec<_>) = self.losses(plain).partition(|(_, loss)| loss.is_some());
+        let is_mixed = !worse.is_empty() && !fine.is_empty() && self.interface == plain.interface;
+        is_mixed.then(|| worse.into_iter().map(|(name, _)| name.clone()).collect())
+    }
+
+    /// Each function that may run, and in what way it is worse.
+    fn losses<'a>(&'a self, plain: &'a Self) -> impl Iterator<Item = (&'a String, Option<String>)> {
         let baseline: AHashMap<_, _> = plain.allocations.iter().map(|(name, old)| (name, old)).collect();
-        let mut reachable = self.allocations.iter().filter(|(name, _)| !self.unreachable.contains(name));
-        reachable.find_map(|(name, new)| {
-            Some(Objection::Worse { function: name.clone(), loss: loss(new, baseline.get(name)?)? })
-        })
+        let reachable = self.allocations.iter().filter(|(name, _)| !self.unreachable.contains(name));
+        reachable.map(move |(name, new)| (name, baseline.get(name).and_then(|old| loss(new, old))))
     }
 }
 

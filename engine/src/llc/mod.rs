@@ -12,6 +12,8 @@ mod descriptor;
 mod estimate;
 mod guard;
 mod interface;
+mod launch;
+mod mix;
 mod plan;
 mod plugin;
 mod process;
@@ -21,20 +23,21 @@ mod toolchain;
 use std::path::Path;
 
 use ahash::AHashMap;
-use wavelift_components::Severity;
 
 pub use assembly::read_allocations;
-use build::{Ceilings, NO_SCHEDULER, RESUME, Recipe};
+use build::{Alone, Ceilings, NO_SCHEDULER, RESUME, Recipe};
 pub use choose::choose;
 pub use guard::{Figures, Objection};
 pub use interface::Interface;
+pub use launch::read_target;
 use plan::Plan;
 pub use plugin::{PLUGIN, Plugin, PluginBuild};
+pub(crate) use process::{Printed, run as run_tool};
 use source::Machine;
 pub use source::Source;
 pub use toolchain::{LLVM_VERSION, ToolError, Toolchain};
 
-use crate::mir::{Loss, LossKind, Module, ReadOptions, without_advice};
+use crate::mir::{Loss, LossKind, Module, ReadOptions};
 use crate::stats::{Allocation, Measurement, Record};
 use crate::{Engine, EngineError, FunctionResult, Message, Pipeline};
 
@@ -119,6 +122,10 @@ pub struct Compiled {
     pub allocations: Vec<(String, Allocation)>,
     /// What the passes and llc said, and why this build was kept.
     pub messages: Vec<Message>,
+    /// The functions that have LLVM's schedule, though the build is a pipeline's.
+    pub handed_back: Vec<String>,
+    /// The standard error of the program that emitted the code.
+    pub(crate) said: String,
     gpu: &'static str,
 }
 
@@ -127,11 +134,15 @@ impl Compiled {
     pub fn records(&self, file: &str) -> Vec<Record> {
         let allocations: AHashMap<_, _> =
             self.allocations.iter().map(|(name, figures)| (name, *figures)).collect();
-        let complete = |record: Record| Record {
-            built_by: Some(self.built_by.clone()),
-            allocation: allocations.get(&record.function).copied(),
-            after: record.after.filter(|_| self.built_by != PLAIN_LLC),
-            ..record
+        let complete = |record: Record| {
+            let built_by =
+                if self.handed_back.contains(&record.function) { PLAIN_LLC } else { &self.built_by };
+            Record {
+                built_by: Some(built_by.to_owned()),
+                allocation: allocations.get(&record.function).copied(),
+                after: record.after.filter(|_| built_by != PLAIN_LLC),
+                ..record
+            }
         };
         if self.functions.is_empty() {
             let unread = |(name, _): &(String, _)| complete(Record::unmeasured(file, name, self.gpu));
@@ -155,29 +166,48 @@ impl Compiler {
     /// Plain llc's build is kept if the guard objects to the engine's, if the checker rejects a function, or if
     /// the engine or llc fails on the way through MIR. The messages then say why.
     pub fn compile(&self, source: &Source) -> Result<Compiled, CompileError> {
-        self.compile_by(Plan::Guarded, source)
+        self.compile_by(Plan::Guarded, source, None)
     }
 
     /// As [`Self::compile`], without the guard and the build that it needs.
     pub fn compile_unguarded(&self, source: &Source) -> Result<Compiled, CompileError> {
-        self.compile_by(Plan::Unguarded, source)
+        self.compile_by(Plan::Unguarded, source, None)
     }
 
-    fn compile_by(&self, usual: Plan, source: &Source) -> Result<Compiled, CompileError> {
+    /// As [`Self::compile`], with another compiler for the plain build.
+    pub(crate) fn compile_beside(&self, source: &Source, alone: Alone) -> Result<Compiled, CompileError> {
+        self.compile_by(Plan::Guarded, source, Some(alone))
+    }
+
+    fn compile_by(
+        &self,
+        usual: Plan,
+        source: &Source,
+        alone: Option<Alone>,
+    ) -> Result<Compiled, CompileError> {
         let given = match source {
             Source::Mir(bytes) => Some(parse(bytes.clone())?),
             _ => None,
         };
         let machine = Machine::of(source, &self.read, &self.tools)?;
         let resumed = given.as_ref().map(|module| Resumable::new(module, &machine)).transpose()?;
-        let (mut scheduled, mut plan) = match &given {
-            Some(module) => self.schedule(module, &machine, usual, false)?,
-            None => self.select_and_schedule(source, &machine, usual)?,
+        let has_ir = given.is_none();
+        let unscheduled = given.map_or_else(|| self.select(source, &machine), |module| Ok(Ok(module)))?;
+        let (mut scheduled, mut plan) = match &unscheduled {
+            Ok(module) => match self.schedule(module, &machine, usual, has_ir) {
+                Err(error) if has_ir => (Vec::new(), Plan::without(error)),
+                other => other?,
+            },
+            Err(plan) => (Vec::new(), plan.clone()),
+        };
+        let unscheduled = unscheduled.as_ref().ok();
+        let hand_back = |names: &[String]| {
+            self.with_llvms_schedules(&machine, unscheduled?, &scheduled.first()?.mir, names)
         };
 
         let plain = match &resumed {
             Some(resumed) => resumed.recipe(PLAIN_LLC),
-            None => Recipe::plain(PLAIN_LLC, source),
+            None => Recipe { alone, ..Recipe::plain(PLAIN_LLC, source) },
         };
         let counts = scheduled.first().map(|first| user_sgpr_counts(&first.losses)).unwrap_or_default();
         let ours = scheduled.iter().filter(|_| plan.needs_engine()).map(|each| each.recipe(&counts));
@@ -189,13 +219,13 @@ impl Compiler {
             functions.map(|function| (&*function.name, function.value.max_waves)).collect();
 
         let planned = if plan.needs_plain_llc() { &recipes } else { ours };
-        let build = match self.build(&machine, planned, plan.rule(), &ceilings) {
+        let build = match self.build(&machine, planned, plan.rule(), &ceilings, hand_back) {
             // Under a very low limit, the allocator can run out of registers in one order and not in another.
             Err(error @ (ToolError::Failed { .. } | ToolError::NoDescriptor { .. }))
                 if plan.needs_engine() =>
             {
                 plan = Plan::after_failure(&format!("llc could not finish wavelift's build: {error}"));
-                self.build(&machine, plain, plan.rule(), &ceilings)?
+                self.build(&machine, plain, plan.rule(), &ceilings, |_| None)?
             }
             other => other?,
         };
@@ -204,7 +234,7 @@ impl Compiler {
         let shown = scheduled.iter().position(is_shown).unwrap_or(0);
         let functions = scheduled.get_mut(shown).map(|each| std::mem::take(&mut each.functions));
         let functions = functions.unwrap_or_default();
-        let mut messages = Message::of_functions(&functions, given.as_ref());
+        let mut messages = Message::of_functions(&functions, unscheduled.filter(|_| !has_ir));
         messages.retain(|message| build.built_by != PLAIN_LLC || message.is_error());
         messages.extend(plan.explain(&build));
         let warnings = build.printed.warnings.trim();
@@ -215,37 +245,27 @@ impl Compiler {
             functions,
             allocations: build.allocations,
             messages,
+            handed_back: build.handed_back,
+            said: build.printed.warnings,
             gpu: machine.target.gpu(),
         })
     }
 
-    /// Takes IR to the scheduler and through the pipelines. Plain llc may still build what fails on the way.
-    fn select_and_schedule(
-        &self,
-        source: &Source,
-        machine: &Machine,
-        usual: Plan,
-    ) -> Result<(Vec<Scheduled<'_>>, Plan), CompileError> {
-        let selected = match self.llc(machine, &[STOP], source.bytes()) {
+    /// Takes IR to the scheduler. Plain llc may still build what fails on the way, and the inner error says why.
+    fn select(&self, source: &Source, machine: &Machine) -> Result<Result<Module, Plan>, ToolError> {
+        let run = |ir: &[u8]| match self.llc(machine, &[STOP], ir) {
             Err(error @ ToolError::Failed { .. }) => {
-                return Ok((Vec::new(), Plan::after_failure(&format!("with {STOP}, {error}"))));
+                Ok(Err(Plan::after_failure(&format!("with {STOP}, {error}"))))
             }
-            other => other?.output,
+            other => Ok(parse(other?.output).map_err(Plan::without)),
         };
-        let failed = |error| {
-            let plan = match error {
-                // The line is of no use, as the user has never seen the MIR.
-                EngineError::Input(error) => Plan::after_failure(without_advice(&error.message)),
-                EngineError::Panic(_) => {
-                    let text = format!("the module was left to plain llc: {error}");
-                    Plan::PlainLlc(Message { severity: Severity::Rejected, ..Message::note(text) })
-                }
-            };
-            (Vec::new(), plan)
-        };
-        Ok(parse(selected)
-            .and_then(|module| self.schedule(&module, machine, usual, true))
-            .unwrap_or_else(failed))
+        let selected = run(source.bytes())?;
+        if let (Ok(module), Source::Ir(ir)) = (&selected, source)
+            && let Some(reordered) = str::from_utf8(ir).ok().and_then(|ir| module.with_callees_first(ir))
+        {
+            return Ok(run(reordered.as_bytes())?.or(selected));
+        }
+        Ok(selected)
     }
 
     /// The result of each pipeline, unless an earlier one gave the same, and what to do with them.
@@ -293,7 +313,7 @@ impl Compiler {
 impl Scheduled<'_> {
     fn recipe<'a>(&'a self, user_sgpr_counts: &'a [(String, u32)]) -> Recipe<'a> {
         let arguments = [&RESUME[..], &[NO_SCHEDULER]].concat();
-        Recipe { name: self.name, arguments, input: self.mir.as_bytes(), user_sgpr_counts }
+        Recipe { name: self.name, arguments, input: self.mir.as_bytes(), user_sgpr_counts, alone: None }
     }
 
     fn is_rejected(&self) -> bool {
@@ -321,7 +341,7 @@ impl Resumable {
 
     fn recipe<'a>(&'a self, name: &'a str) -> Recipe<'a> {
         let Self { mir, user_sgpr_counts } = self;
-        Recipe { name, arguments: RESUME.to_vec(), input: mir.as_bytes(), user_sgpr_counts }
+        Recipe { name, arguments: RESUME.to_vec(), input: mir.as_bytes(), user_sgpr_counts, alone: None }
     }
 }
 

@@ -1,8 +1,11 @@
 //! Who builds a module: the engine, plain llc or both.
 
+use wavelift_components::Severity;
+
 use super::build::{Build, Rule};
 use super::{Objection, PLAIN_LLC};
-use crate::Message;
+use crate::mir::without_advice;
+use crate::{EngineError, Message};
 
 #[derive(Clone, Debug)]
 pub(super) enum Plan {
@@ -28,6 +31,18 @@ impl Plan {
         Self::PlainLlc(Message::warning(left_to_llc(reason)))
     }
 
+    /// Plain llc, because the engine cannot take the MIR that llc made of a module.
+    pub fn without(error: EngineError) -> Self {
+        match error {
+            // The line is of no use, as the user has never seen the MIR.
+            EngineError::Input(error) => Self::after_failure(without_advice(&error.message)),
+            EngineError::Panic(_) => Self::PlainLlc(Message {
+                severity: Severity::Rejected,
+                ..Message::note(left_to_llc(&error.to_string()))
+            }),
+        }
+    }
+
     pub fn needs_engine(&self) -> bool {
         !matches!(self, Self::PlainLlc(_))
     }
@@ -42,7 +57,7 @@ impl Plan {
 
     /// Why this build was kept, unless it is the engine's as a matter of course.
     pub fn explain(self, build: &Build) -> Option<Message> {
-        let Build { built_by, tried, objections, .. } = build;
+        let Build { built_by, tried, objections, handed_back, .. } = build;
         let kept =
             if built_by == PLAIN_LLC { "plain llc's".to_owned() } else { format!("wavelift's ({built_by})") };
         if let Some(fault) = objections.iter().find(|objection| matches!(objection, Objection::Interface(_)))
@@ -51,6 +66,11 @@ impl Plan {
         }
         let text = match self {
             Self::PlainLlc(message) => return Some(message),
+            _ if !handed_back.is_empty() => {
+                let others = Some(handed_back.len() - 1).filter(|&count| count > 0);
+                let others = others.map(|count| format!(" and {count} more")).unwrap_or_default();
+                format!("`{}`{others} went to LLVM's scheduler: {}", handed_back[0], objections.first()?)
+            }
             Self::Unguarded | Self::Guarded => left_to_llc(&objections.first()?.to_string()),
             Self::CompareForCalls => {
                 format!("the module has calls, so it was built with plain llc too; kept {kept}")

@@ -5,6 +5,7 @@ use std::{fs, io};
 
 use ahash::AHashMap;
 use wavelift_components::Severity;
+use wavelift_components::target::Release;
 use wavelift_systems::schedule::{Effort, ScheduleOptions};
 
 use super::source::Machine;
@@ -64,6 +65,12 @@ impl Compiler {
         source: &Source,
         file: &str,
     ) -> Result<PluginBuild, CompileError> {
+        let (own, release) = (Release::default(), self.tools.release());
+        if release != own {
+            return Err(CompileError::Unusable(format!(
+                "the plugin is for {own}, and llc is from {release}"
+            )));
+        }
         let machine = Machine::of(source, &self.read, &self.tools)?;
         let failed = |cause| ToolError::Run { tool: plugin.file.display().to_string(), cause };
         let _unfinished = interrupt::Unfinished::begin().map_err(failed)?;

@@ -19,13 +19,13 @@ const BOILERPLATE: [&str; 3] = ["PLEASE submit", "Stack dump:", "Program argumen
 const BACKTRACE: [&str; 2] = ["#0 0x", "Stack dump without symbol names"];
 
 /// What a program that succeeded printed.
-#[derive(Clone, Debug)]
-pub(super) struct Printed {
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Printed {
     pub output: Vec<u8>,
     pub warnings: String,
 }
 
-pub(super) fn run(mut command: Command, input: &[u8], limit: Duration) -> Result<Printed, ToolError> {
+pub(crate) fn run(mut command: Command, input: &[u8], limit: Duration) -> Result<Printed, ToolError> {
     let tool = command.get_program().to_string_lossy().into_owned();
     match capture(&mut command, input, limit) {
         Err(cause) => Err(ToolError::Run { tool, cause }),

@@ -64,6 +64,8 @@ pub struct Module {
     release: Release,
     /// The content of each function's document.
     documents: Vec<Span>,
+    /// Those that name metadata by numbers which the IR no longer has.
+    stale_documents: Vec<Span>,
     /// The repairs to the IR, found when the module is first written.
     ir_repairs: OnceLock<Rewrite>,
 }
@@ -85,13 +87,19 @@ impl Module {
             [ir.triple, ir.data_layout, stream.functions.first().copied().unwrap_or_default()]
                 .map(|span| &source[span.range()]);
         let release = release::release_of(triple, data_layout, keys);
-        Ok(Self {
+        let mut module = Self {
             source: Arc::new(source),
             ir,
             release,
             documents: stream.functions,
+            stale_documents: Vec::new(),
             ir_repairs: OnceLock::new(),
-        })
+        };
+        module.stale_documents = hand_off::stale_documents(&module);
+        for &document in &module.stale_documents {
+            hand_off::blank_hints(Arc::make_mut(&mut module.source), document);
+        }
+        Ok(module)
     }
 
     /// As [`Self::parse`], for the content of a file.
@@ -118,6 +126,11 @@ impl Module {
     /// The text of function number `index`.
     pub fn function_text(&self, index: usize) -> &str {
         &self.source[self.documents[index].range()]
+    }
+
+    /// The definitions of the IR's metadata.
+    pub(crate) fn metadata_lines(&self) -> impl Iterator<Item = &str> {
+        self.source[self.ir.whole.range()].lines().filter(|line| line.trim_ascii_start().starts_with('!'))
     }
 
     /// Reads function number `index` into a world that holds no function.

@@ -92,7 +92,8 @@ fn run(arguments: &Arguments) -> Result<bool, String> {
 }
 
 fn cases(arguments: &Arguments) -> Result<Vec<(Case<'_>, Gpu)>, String> {
-    let gpus = if arguments.gpus.is_empty() { Gpu::all() } else { arguments.gpus.clone() };
+    let gpus =
+        if arguments.gpus.is_empty() { Gpu::all(arguments.tools.llvm) } else { arguments.gpus.clone() };
     if arguments.files.is_empty() {
         let seeds = (0..arguments.count).map(|index| arguments.seed.wrapping_add(index));
         return Ok(seeds

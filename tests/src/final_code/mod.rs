@@ -221,11 +221,14 @@ impl Coverage {
 }
 
 impl Outcome {
-    /// A line for each build that has a problem.
+    /// A line for each build that has a problem, and for each fault that `compile` has caught by itself.
     pub fn problems(&self) -> impl Iterator<Item = String> {
+        let warnings =
+            self.kept_plain.iter().flat_map(|said| said.lines()).filter(|line| line.starts_with("warning"));
         self.verdicts
             .iter()
             .filter_map(|verdict| Some(format!("{}: {}", verdict.route, verdict.result.as_ref().err()?)))
+            .chain(warnings.map(str::to_owned))
     }
 }
 

@@ -42,6 +42,8 @@ struct Column {
     traits: [usize; TRAITS.len()],
     instructions: usize,
     reached: usize,
+    spills: [usize; 2],
+    waves: usize,
 }
 
 impl Coverage {
@@ -69,6 +71,13 @@ impl Summary {
             for (count, (_, shows)) in column.traits.iter_mut().zip(TRAITS) {
                 *count += usize::from(kernels.iter().any(|kernel| shows(kernel, coverage)));
             }
+            for (sum, file) in column.spills.iter_mut().zip(0..) {
+                *sum += kernels.iter().map(|kernel| kernel.spills[file] as usize).sum::<usize>();
+            }
+            // With calls, llc gives a formula.
+            let waves =
+                build.assembly.lines().filter_map(|line| line.strip_prefix("; Occupancy: ")?.parse().ok());
+            column.waves += waves.fold(0, |sum, waves: usize| sum + waves);
             column.instructions += coverage.instructions;
             column.reached += coverage.reached;
             self.opcodes.extend(coverage.opcodes.iter().cloned());
@@ -101,6 +110,9 @@ impl fmt::Display for Summary {
         for (index, (name, _)) in TRAITS.iter().enumerate() {
             row(&format!("with {name}"), &|column| column.traits[index])?;
         }
+        row("VGPR spills", &|column| column.spills[0])?;
+        row("SGPR spills", &|column| column.spills[1])?;
+        row("waves, without calls", &|column| column.waves)?;
         row("instructions", &|column| column.instructions)?;
         row("of which ran", &|column| column.reached)?;
         writeln!(out, "{} opcodes ran.", self.opcodes.len())?;

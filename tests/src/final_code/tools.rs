@@ -6,15 +6,17 @@ use std::process::Command;
 use std::str::FromStr;
 use std::{fmt, fs, io};
 
-use wavelift::components::target::Target;
+use wavelift::components::target::{Release, Target};
 use wavelift::llc::{LLVM_VERSION, PLAIN_LLC};
 use wavelift::stats::read_records;
 
 use crate::interpreter::device::{Build, PRINT_FINAL_MIR};
+use crate::llvm::has_gpu;
 
 const RECORDING_LLC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/final_code/recording-llc");
 /// Only the llc that finishes the engine's schedule has this argument.
 const NO_SCHEDULER: &str = "-enable-misched=false";
+const VERIFY: &str = "-verify-machineinstrs";
 
 /// A GPU with its features, written as `gfx1100:+wavefrontsize64:+cumode`. The engine need not know it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,14 +26,15 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    /// Each GPU that the engine knows, in each of its wave sizes.
-    pub fn all() -> Vec<Self> {
+    /// Each GPU that the engine and this release of LLVM know, in each of its wave sizes.
+    pub fn all(llvm: u32) -> Vec<Self> {
         let gpu = |target: Target| {
             let has_choice = Target::new(target.gpu(), "+wavefrontsize32").is_ok();
             let size = has_choice.then(|| format!("+wavefrontsize{}", target.wave_size()));
             Self { name: target.gpu().to_owned(), features: size.into_iter().collect() }
         };
-        Target::all().map(gpu).collect()
+        let release = Release::numbered(llvm).unwrap_or_default();
+        Target::all().filter(|target| has_gpu(release, target.gpu())).map(gpu).collect()
     }
 }
 
@@ -69,6 +72,9 @@ pub struct Tools {
     /// An option for `compile`, such as --option=--effort=high
     #[arg(long = "option", value_name = "OPTION")]
     pub options: Vec<String>,
+    /// Have llc verify the code after each of its passes, under `compile`
+    #[arg(long)]
+    pub verify: bool,
     /// The plugin, to test it inside llc
     #[arg(long, value_name = "FILE")]
     pub plugin: Option<PathBuf>,
@@ -95,6 +101,7 @@ impl Tools {
         clang.args(["--target=amdgcn-amd-amdhsa", &format!("-mcpu={}", gpu.name), "-nogpulib", "-O2", "-w"]);
         clang
             .args(gpu.features.iter().flat_map(|feature| ["-Xclang", "-target-feature", "-Xclang", feature]));
+        clang.args(gpu.name.ends_with("generic").then_some("-mcode-object-version=6"));
         clang.args(["-cl-std=CL2.0", "-S", "-emit-llvm"]).args(arguments).args(["-x", "cl", "-", "-o", "-"]);
         Ok(without_kernel_bodies(&run(&mut clang, source)?.0))
     }
@@ -117,7 +124,12 @@ impl Tools {
         command.arg("compile").arg(&input).arg("-o").arg(&output).arg("--stats").arg(&stats);
         command.args(["-j1", "--llc", RECORDING_LLC]).args(machine(gpu).map(|option| format!("-{option}")));
         command.env("RECORDED_LLC", format!("llc-{}", self.llvm)).env("PRINT_FINAL_MIR", PRINT_FINAL_MIR);
-        let (_, messages) = run(command.env("RECORDS", folder.path()).args(&self.options), "")?;
+        command
+            .env("RECORDS", folder.path())
+            .args(&self.options)
+            .arg("--")
+            .args(self.verify.then_some(VERIFY));
+        let (_, messages) = run(&mut command, "")?;
 
         let (mut own, mut plain) = (Vec::new(), None);
         for record in fs::read_dir(folder.path()).map_err(failed)?.flatten() {
@@ -128,7 +140,7 @@ impl Tools {
                 continue;
             };
             let is_ordinary = |argument: &str| {
-                ["-O3", "-o", "-", "-filetype=asm"].contains(&argument)
+                ["-O3", "-o", "-", "-filetype=asm", VERIFY].contains(&argument)
                     || ["-mtriple=", "-mcpu=", "-mattr="].iter().any(|start| argument.starts_with(start))
             };
             if arguments.lines().any(|argument| argument == NO_SCHEDULER) {
@@ -145,6 +157,17 @@ impl Tools {
         let is_same = |build: &&Build| code_of(&build.assembly).eq(code_of(&assembly));
         let source = own.iter().chain(&plain).find(is_same).ok_or("the output is none of llc's builds")?;
         let kept = Build { listing: source.listing.clone(), assembly };
+        if self.llvm < LLVM_VERSION {
+            // No MIR can give these releases the count, so the command sets it in whichever build it keeps.
+            let count = |build: &Build| {
+                build.assembly.lines().find(|line| line.contains("user_sgpr_count")).map(str::to_owned)
+            };
+            for build in &mut own {
+                if let Some((given, corrected)) = count(build).zip(count(&kept)) {
+                    build.assembly = build.assembly.replacen(&given, &corrected, 1);
+                }
+            }
+        }
         Ok(Compiled { own, plain, kept, kept_plain, messages })
     }
 }

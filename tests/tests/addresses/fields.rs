@@ -52,7 +52,12 @@ impl Dice {
 
 /// The opcodes that have an offset, grouped by how they are addressed.
 fn families(target: Target) -> Vec<Vec<Instance>> {
-    let instances = Opcode::all().map(|opcode| Instance { target, opcode, offsets: [0; 2], slot: 0 });
+    let instances = Opcode::all().filter(|opcode| opcode.is_in(target.release())).map(|opcode| Instance {
+        target,
+        opcode,
+        offsets: [0; 2],
+        slot: 0,
+    });
     let has_registers = |it: &Instance| {
         it.registers().all(|reg| {
             (reg.bank() != Bank::Agpr || target.has_unified_vgprs())

@@ -1,9 +1,11 @@
 //! `compile` keeps plain llc's build where its own is worse, is launched differently, or cannot be made.
 
+use wavelift::components::target::Target;
+use wavelift::llc::read_allocations;
 use wavelift::stats::read_records;
 use wavelift_tests::llvm;
 
-use crate::sandbox::{Ran, Sandbox};
+use crate::sandbox::{Ran, Sandbox, workspace};
 
 const BLUR: &str = "ir/blur.gfx942.ll";
 
@@ -78,4 +80,56 @@ fn plain_llc_gets_the_repairs_too_when_the_input_is_mir() {
         .prints(count);
     let ran = sandbox.run("compile mir/escape.gfx1100.mir -o -").succeeds().prints(count);
     assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
+}
+
+/// Two kernels. The first build of ours is made to look as if `second` spilled.
+#[test]
+#[ignore = "needs LLVM 22"]
+fn one_worse_kernel_gets_llvms_schedule_and_the_others_keep_ours() {
+    let sandbox = Sandbox::new();
+    let source = std::fs::read_to_string(workspace().join("examples/kernels/source/blur.gfx942.cl")).unwrap();
+    let kernel = &source[source.find("kernel ").map(|at| source[..at].rfind("\n\n").unwrap()).unwrap()..];
+    sandbox.write("two.cl", format!("{source}{}", kernel.replace("blur(", "second(")));
+    sandbox
+        .shell("clang-22 --target=amdgcn-amd-amdhsa -mcpu=gfx942 -nogpulib -O3 -g -S -emit-llvm two.cl")
+        .succeeds();
+    let spoil = "sed '/.name: *second/,$s/.vgpr_spill_count: 0/.vgpr_spill_count: 3/'";
+    let first_time =
+        format!("*-enable-misched=false*) mkdir once 2>/dev/null && {{ llc-22 \"$@\" | {spoil}; exit; }};;");
+    sandbox.script("llc", &format!("case \"$*\" in {first_time} esac\nexec llc-22 \"$@\""));
+    let ran = sandbox.run("compile two.ll -o two.s --llc ./llc --stats run.jsonl").succeeds();
+    ran.says("`second` went to LLVM's scheduler: wavelift's build of `second` spills 3 VGPRs");
+
+    sandbox.shell("llc-22 -O3 -mcpu=gfx942 two.ll -o plain.s").succeeds();
+    let vgprs = |assembly: &str, name: &str| {
+        let allocations = read_allocations(&sandbox.read(assembly), Target::new("gfx942", "").unwrap());
+        allocations.into_iter().find(|(function, _)| function == name).unwrap().1.vgpr.unwrap()
+    };
+    assert!(vgprs("two.s", "blur") < vgprs("plain.s", "blur"));
+    assert_eq!(vgprs("two.s", "second"), vgprs("plain.s", "second"));
+    for record in read_records(&sandbox.read("run.jsonl")).unwrap() {
+        assert_eq!(record.built_by.unwrap() == "llc", record.function == "second");
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn the_guard_command_judges_two_assemblies() {
+    let sandbox = Sandbox::new();
+    sandbox.shell(&format!("llc-22 -O3 -mcpu=gfx942 {BLUR} -o plain.s")).succeeds();
+    sandbox.run(&format!("compile --no-guard {BLUR} -o ours.s")).succeeds();
+    sandbox.run("guard plain.s ours.s").succeeds().prints("keep ours.s");
+    sandbox.write("spilling.s", sandbox.read("ours.s").replace("vgpr_spill_count: 0", "vgpr_spill_count: 3"));
+    sandbox
+        .run("guard plain.s spilling.s")
+        .exits(1)
+        .prints("keep plain.s: wavelift's build of `blur` spills 3");
+    sandbox.write("other.s", sandbox.read("ours.s").replace("global_buffer", "by_value"));
+    assert_eq!(
+        sandbox.run("guard --json plain.s other.s").exits(1).json_lines()[0]["interface_differs"],
+        true
+    );
+    let capped = sandbox.run("guard --json --dynamic-lds 65536 plain.s ours.s").json_lines().remove(0);
+    assert_eq!(capped["ours"][0]["occupancy"], capped["plain"][0]["occupancy"]);
+    sandbox.run(&format!("guard {BLUR}")).exits(1).says("no `.amdgcn_target`");
 }

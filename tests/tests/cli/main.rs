@@ -4,12 +4,14 @@
 
 mod bad_input;
 mod batches;
+mod cc;
 mod compile;
 mod fuzz;
 mod guard;
 mod inspect;
 mod launch;
 mod opt;
+mod releases;
 mod report;
 mod resume;
 mod sandbox;

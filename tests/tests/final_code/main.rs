@@ -4,13 +4,14 @@ mod device;
 mod undone;
 
 use rayon::prelude::*;
+use wavelift::components::target::Release;
 use wavelift::llc::LLVM_VERSION;
 use wavelift_tests::final_code::{Gpu, Outcome, Problem, Route, Setting, Summary, Tools};
 use wavelift_tests::opencl::Program;
 use wavelift_tests::{command, llvm};
 
 fn llvm_alone() -> Tools {
-    Tools { llvm: LLVM_VERSION, wavelift: None, options: Vec::new(), plugin: None }
+    Tools { llvm: LLVM_VERSION, wavelift: None, options: Vec::new(), verify: false, plugin: None }
 }
 
 fn all_routes() -> Tools {
@@ -21,9 +22,9 @@ fn all_routes() -> Tools {
 #[test]
 #[ignore = "needs LLVM 22"]
 fn generated_kernels_are_right_on_every_route() {
-    let (tools, gpus) = (all_routes(), Gpu::all());
+    let (tools, gpus) = (all_routes(), Gpu::all(LLVM_VERSION));
     let test = |seed: usize| tools.test_seed(seed as u64, &gpus[seed % gpus.len()]);
-    let outcomes: Vec<Outcome> = (0..60).into_par_iter().map(test).collect();
+    let outcomes: Vec<Outcome> = (0..gpus.len()).into_par_iter().map(test).collect();
     let mut summary = Summary::default();
     for (seed, outcome) in outcomes.iter().enumerate() {
         assert_eq!(outcome.problems().collect::<Vec<_>>(), [""; 0], "seed {seed}");
@@ -31,6 +32,18 @@ fn generated_kernels_are_right_on_every_route() {
     }
     for route in [Route::Llc, Route::Engine, Route::Compile, Route::Plugin] {
         assert_eq!(summary.untested(route), [""; 0], "{route}\n{summary}");
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 19"]
+fn generated_kernels_are_right_from_older_releases() {
+    for llvm in llvm::releases().into_iter().map(Release::number).filter(|&number| number != LLVM_VERSION) {
+        let (tools, gpus) = (Tools { llvm, verify: true, plugin: None, ..all_routes() }, Gpu::all(llvm));
+        gpus.par_iter().enumerate().filter(|(index, _)| index % 3 == 0).for_each(|(seed, gpu)| {
+            let problems: Vec<_> = tools.test_seed(seed as u64, gpu).problems().collect();
+            assert_eq!(problems, [""; 0], "seed {seed} on {gpu} in LLVM {llvm}");
+        });
     }
 }
 

@@ -12,6 +12,7 @@ mod rollback;
 mod room;
 mod stages;
 mod targets;
+mod unknown;
 mod waterfall;
 
 use bevy_ecs::prelude::*;

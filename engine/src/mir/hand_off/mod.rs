@@ -6,6 +6,7 @@
 mod fences;
 mod frame;
 mod linkage;
+mod metadata;
 mod user_sgprs;
 
 use bevy_ecs::world::World;
@@ -19,6 +20,7 @@ use super::write::Patch;
 use super::{Location, Module, ReadError};
 pub(super) use fences::{relaxation, renumber_fence_scopes};
 pub(super) use linkage::ir_repairs;
+pub(super) use metadata::{blank_hints, stale_documents};
 
 /// What to do with a function that cannot go through text.
 pub(super) const OTHER_ROUTES: &str = "build it from its IR, with `wavelift compile` or the plugin";
@@ -46,6 +48,8 @@ pub(crate) enum LossKind {
     NamedBarriers,
     #[error("how far apart the function's stack objects lie")]
     FrameLayout,
+    #[error("which debug information belongs to a function that stands behind its caller")]
+    MetadataNumbers,
 }
 
 impl Loss {
@@ -72,10 +76,18 @@ pub(super) struct HandOff {
 
 impl HandOff {
     /// `function_info` and `stack` are the values of the document's keys of those names.
-    pub fn of(module: &Module, ir: &IrFunction, target: Target, function_info: Span, stack: Span) -> Self {
+    pub fn of(
+        module: &Module,
+        document: Span,
+        ir: &IrFunction,
+        target: Target,
+        function_info: Span,
+        stack: Span,
+    ) -> Self {
         let (mut hand_off, source) = (Self::default(), module.source());
         hand_off.restore_user_sgprs(module, ir, target, &source[function_info.range()]);
         hand_off.keep_frame_layout(source, &source[stack.range()]);
+        hand_off.mind_metadata(module, document);
         if module.ir.named_barriers.iter().any(|name| ir.uses_global(&source[name.range()])) {
             hand_off.lose(LossKind::NamedBarriers, span_of(source, ir.spelling));
         }

@@ -113,6 +113,11 @@ impl IrModule {
         functions.into_iter().map(|(name, _)| name.as_str()).collect()
     }
 
+    /// Where a function's definition begins.
+    pub fn start_of(&self, name: &str) -> Option<u32> {
+        Some(self.functions.as_ref()?.get(name)?.start)
+    }
+
     /// Each global variable's name as it is written, and what follows that.
     pub fn globals<'a>(&'a self, source: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.globals.iter().map(|(name, span)| (name.as_str(), &source[span.range()]))

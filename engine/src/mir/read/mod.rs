@@ -82,7 +82,7 @@ pub(super) fn load(
     let (mut staging, body, unknown_names) =
         BodyReader::new(source, keys.body, target, &mut registers, pointers).read()?;
     let (registers, declarations, next_number) = registers.finish()?;
-    let hand_off = HandOff::of(module, &ir, target, keys.function_info, keys.stack);
+    let hand_off = HandOff::of(module, whole, &ir, target, keys.function_info, keys.stack);
     hand_off::renumber_fence_scopes(module, &ir, &mut staging);
     attributes.has_calls |= staging.has_calls();
     if target.release() < Release::Llvm21 {

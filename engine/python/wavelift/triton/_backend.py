@@ -1,0 +1,161 @@
+"""Triton's AMD back end, with a second build beside its own."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import hashlib
+import os
+import shlex
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from triton import knobs
+from triton.backends.amd.compiler import HIPBackend
+
+from .. import executable
+from . import _guard, _pool
+from ._job import Failure, Files, Job, step
+from ._report import METADATA_KEY, Comparison, tell, warn
+from ._switch import flag, is_enabled
+
+#: The option that says whether a kernel goes through wavelift.
+OPTION = "wavelift"
+
+#: Our build counts as hung after so many seconds, and so many times as long as Triton's.
+PATIENCE_SECONDS, PATIENCE_FACTOR = 60.0, 20.0
+
+
+@functools.cache
+def identity() -> tuple[Path, str]:
+    """The command, and a digest of all our code. A version number would not tell two checkouts apart."""
+    command, digest = executable(), hashlib.sha256()
+    for file in [command, *sorted(Path(__file__).parent.glob("*.py"))]:
+        digest.update(file.read_bytes())
+    return command, digest.hexdigest()
+
+
+def reason_to_abstain(ir: str, options: Any) -> str | None:
+    """What the kernel or the user asks for that only Triton's own code generator does."""
+    reasons = {
+        "it uses IGLP_OPT, which only LLVM's scheduler carries out": "@llvm.amdgcn.iglp.opt(" in ir,
+        "it names a strategy of LLVM's scheduler": '"amdgpu-sched-strategy"=' in ir,
+        f"Triton cannot stop at MIR for {options.arch}": options.arch.endswith("-strict"),
+        "TRITON_SWAP_MIR is set": knobs.amd.swap_mir,
+        "TRITON_AMD_CODEGEN_PATH is set": getattr(knobs.amd, "codegen_path", None),
+        "TRITON_ENABLE_ASAN is set": knobs.compilation.enable_asan,
+        "DISABLE_LLVM_OPT is set": flag("DISABLE_LLVM_OPT"),
+    }
+    return next((reason for reason, holds in reasons.items() if holds), None)
+
+
+class Backend(HIPBackend):  # type: ignore[misc]  # Triton has no py.typed.
+    """`triton.compile` makes one for each kernel."""
+
+    def __init__(self, target: Any) -> None:
+        super().__init__(target)
+        # Read once, so that the cache's key and the build agree.
+        self.scheduler_options = os.environ.get("WAVELIFT_OPTIONS", "")
+        self.code_objects: dict[str, bytes] = {}
+
+    def parse_options(self, given: dict[str, Any]) -> Any:
+        """Options are part of the cache's key, and follow a kernel to the thread that compiles it."""
+        options = super().parse_options(given)
+        is_on = given.get(OPTION, True) and is_enabled()
+        vars(options)[OPTION] = is_on and f"{identity()[1]} {self.scheduler_options}"
+        return options
+
+    def hash(self) -> str:
+        """The caches of the autotuner and of PyTorch look at this, and not at the options."""
+        own: str = super().hash()
+        return f"{own}-wavelift-{identity()[1]}-{self.scheduler_options}" if is_enabled() else own
+
+    def add_stages(self, stages: dict[str, Any], options: Any, *rest: Any) -> None:
+        if getattr(options, OPTION, False):
+            # A new worker can start while Triton's front end runs. If it cannot, the build will say so.
+            with suppress(Exception):
+                _pool.prepare()
+        super().add_stages(stages, options, *rest)
+
+    def make_amdgcn(self, ir: str, metadata: dict[str, Any], options: Any) -> Any:
+        if not getattr(options, OPTION, False):
+            return super().make_amdgcn(ir, metadata, options)
+        with ExitStack() as stack:
+            contest = Contest(stack, ir, options, metadata.get("shared") or 0)
+            contest.start(self.scheduler_options)
+            plain = super().make_amdgcn(ir, metadata, options)
+            comparison = contest.finish(plain, metadata["name"])
+        metadata[METADATA_KEY] = dataclasses.asdict(comparison)
+        if flag("WAVELIFT_LOG"):
+            tell(f"wavelift: {metadata['name']} ({options.arch}): {comparison}")
+        if comparison.kept == "triton":
+            return plain
+        if knobs.amd.dump_amdgcn:
+            print(f"// -----// AMDGCN Dump after wavelift //----- //\n{contest.assembly}")
+        self.code_objects = {contest.assembly: contest.code_object}
+        return contest.assembly
+
+    def make_hsaco(self, assembly: str, metadata: dict[str, Any], options: Any) -> Any:
+        """The worker has linked our build already, unless a hook has changed it since."""
+        return self.code_objects.get(assembly) or super().make_hsaco(assembly, metadata, options)
+
+
+class Contest:
+    """Our build of one kernel, which a worker makes while Triton makes its own. It raises no `Exception`."""
+
+    def __init__(self, stack: ExitStack, ir: str, options: Any, dynamic_lds: int) -> None:
+        self.stack, self.ir, self.options, self.dynamic_lds = stack, ir, options, dynamic_lds
+        self.started = time.monotonic()
+        self.files: Files | None = None
+        self.worker: _pool.Worker | None = None
+        self.reason: str | None = None
+        self.failure: Failure | None = None
+        self.assembly, self.code_object = "", b""
+
+    def start(self, scheduler_options: str) -> None:
+        try:
+            with step("starting"):
+                folder = tempfile.TemporaryDirectory(prefix="wavelift-", ignore_cleanup_errors=True)
+                self.files = Files(Path(self.stack.enter_context(folder)))
+                self.reason = reason_to_abstain(self.ir, self.options)
+                if self.reason is None:
+                    arguments = shlex.split(scheduler_options)
+                    job = Job(self.ir, self.options, knobs.amd.knobs, identity()[0], arguments, self.dynamic_lds)
+                    worker = self.stack.enter_context(_pool.borrow())
+                    worker.begin(job, self.files)
+                    self.worker = worker
+        except Failure as failure:
+            self.failure = failure
+
+    def finish(self, plain: str, name: str) -> Comparison:
+        comparison = Comparison("triton", self.reason)
+        if self.files is not None:
+            try:
+                self.collect(self.files)
+            except Failure as failure:
+                self.failure = failure
+            try:
+                comparison = self.judge(self.files, plain, name)
+            except Failure as failure:
+                self.failure = self.failure or failure
+        if self.failure is not None:
+            warn(self.failure.step, f"wavelift left `{name}` to Triton: {self.failure}")
+            self.reason = str(self.failure)
+        return dataclasses.replace(comparison, reason=self.reason or comparison.reason)
+
+    def collect(self, files: Files) -> None:
+        if self.worker is not None:
+            with step("building"):
+                self.worker.wait(PATIENCE_SECONDS + PATIENCE_FACTOR * (time.monotonic() - self.started))
+                self.code_object = files.code_object.read_bytes()
+                self.assembly = files.assembly.read_text("utf-8")
+
+    def judge(self, files: Files, plain: str, name: str) -> Comparison:
+        with step("comparing"):
+            files.plain.write_text(plain, "utf-8")
+            # The IR tells a kernel's specialisations apart, and is the same under any of our options.
+            label = f"{name}-{hashlib.sha256(self.ir.encode()).hexdigest()[:16]}"
+            return _guard.compare(identity()[0], files, bool(self.assembly), self.dynamic_lds, label)
