@@ -114,7 +114,7 @@ def test_a_failure_gives_tritons_build_and_one_warning(python, faulty, cause):
 def test_an_unknown_triton_is_left_alone(python):
     ran = python(program("print(builder())", "import triton; triton.__version__ = '4.2.0'; import wavelift.triton"))
     assert ran.stdout == "off\n"
-    assert ran.stderr.count("wavelift is off") == 1
+    assert ran.stderr.count("WaveliftWarning: wavelift is off") == 1
 
 
 def test_statistics_are_kept_for_diff(python, tmp_path):

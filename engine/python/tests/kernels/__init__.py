@@ -70,9 +70,7 @@ KERNELS = {
     "attention_dropout": Kernel(attention.forward, tuned(4, 1, 2, BM=128, BN=32, D=64, DROPOUT=0.1), HALF_ROWS),
     "attention_decode": Kernel(attention.paged_decode, tuned(4, 2, HEADS=16, PAGE=64, D=128)),
     "attention_dkdv_d64": Kernel(attention.backward_keys, tuned(4, 2, 2, BM=64, BN=128, D=64), {"BN": 64}),
-    "attention_dkdv_d128": Kernel(
-        attention.backward_keys, tuned(4, 1, 1, BM=32, BN=128, D=128), {"BN": 64}, "bf16"
-    ),
+    "attention_dkdv_d128": Kernel(attention.backward_keys, tuned(4, 1, 1, BM=32, BN=128, D=128), {"BN": 64}, "bf16"),
     "attention_dq": Kernel(attention.backward_queries, tuned(4, 1, 2, BM=128, BN=32, D=128), HALF_ROWS),
     "attention_backward": Kernel(
         attention.backward_keys,
@@ -82,9 +80,7 @@ KERNELS = {
     ),
     "matmul_128": Kernel(matmul.dense, tuned(4, 2, 2, BM=128, BN=128, BK=64), {"BK": 32}),
     "matmul_256": Kernel(matmul.dense, tuned(8, 2, 2, BM=256, BN=256, BK=64), {"BN": 128, "BK": 32}),
-    "matmul_gelu": Kernel(
-        matmul.dense, tuned(4, 2, 2, BM=256, BN=128, BK=32, GELU=True), {"num_warps": 8}, "bf16"
-    ),
+    "matmul_gelu": Kernel(matmul.dense, tuned(4, 2, 2, BM=256, BN=128, BK=32, GELU=True), {"num_warps": 8}, "bf16"),
     "matmul_fp32": Kernel(matmul.dense, tuned(4, 2, BM=128, BN=64, BK=16), {"BM": 64}, "fp32"),
     "matmul_int8": Kernel(
         matmul.dense, tuned(8, 2, BM=256, BN=128, BK=64, SUM=tl.int32), {"BM": 128}, "i8", {"C": "*i32"}
