@@ -18,7 +18,7 @@ pub(crate) type Alone<'a> = &'a (dyn Fn(Emit) -> Result<Printed, ToolError> + Sy
 
 /// One way to have a module's code emitted.
 #[derive(Clone)]
-pub(super) struct Recipe<'a> {
+pub(super) struct Candidate<'a> {
     pub name: &'a str,
     pub arguments: Vec<&'a str>,
     pub input: &'a [u8],
@@ -28,14 +28,14 @@ pub(super) struct Recipe<'a> {
     pub alone: Option<Alone<'a>>,
 }
 
-impl<'a> Recipe<'a> {
+impl<'a> Candidate<'a> {
     /// All of llc, on IR.
     pub fn plain(name: &'a str, source: &'a Source) -> Self {
         Self { name, arguments: Vec::new(), input: source.bytes(), user_sgpr_counts: &[], alone: None }
     }
 }
 
-/// How one of several recipes is picked. Plain llc's is the last.
+/// How one of several candidates is picked. Plain llc's is the last.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Rule {
     /// The first, unless the guard objects.
@@ -44,13 +44,13 @@ pub(super) enum Rule {
     Best,
 }
 
-/// The recipe that was kept, in the form that was asked for.
+/// The candidate that was kept, in the form that was asked for.
 pub(super) struct Build {
     pub built_by: String,
     pub tried: usize,
     pub printed: Printed,
     pub allocations: Vec<(String, Allocation)>,
-    /// What the guard had against the recipes that lost.
+    /// What the guard had against the candidates that lost.
     pub objections: Vec<Objection>,
     /// The functions of our build that have LLVM's schedule.
     pub handed_back: Vec<String>,
@@ -67,37 +67,37 @@ pub(super) fn cap_occupancy(allocations: &mut [(String, Allocation)], ceilings: 
 }
 
 impl Compiler {
-    /// `hand_back` gives the first recipe's input with LLVM's schedules of some functions.
+    /// `hand_back` gives the first candidate's input with LLVM's schedules of some functions.
     pub(super) fn build(
         &self,
         machine: &Machine,
-        recipes: &[Recipe],
+        candidates: &[Candidate],
         rule: Rule,
         ceilings: &Ceilings,
         hand_back: impl FnOnce(&[String]) -> Option<String>,
     ) -> Result<Build, ToolError> {
-        let needs_figures = recipes.len() > 1 || self.emit == Emit::Asm || self.reads_allocations;
-        let try_one = |recipe: &Recipe| {
-            let printed = self.follow(machine, recipe, Emit::Asm)?;
+        let needs_figures = candidates.len() > 1 || self.emit == Emit::Asm || self.reads_allocations;
+        let try_one = |candidate: &Candidate| {
+            let printed = self.follow(machine, candidate, Emit::Asm)?;
             let mut figures = Figures::of(&String::from_utf8_lossy(&printed.output), machine.target);
             cap_occupancy(&mut figures.allocations, ceilings);
             Ok((printed, figures))
         };
-        let tried = if needs_figures { recipes } else { &[] };
+        let tried = if needs_figures { candidates } else { &[] };
         let trials: Vec<Result<_, ToolError>> = tried.par_iter().with_max_len(1).map(try_one).collect();
         let (mut assemblies, mut figures): (Vec<_>, Vec<_>) = trials.into_iter().collect::<Result<_, _>>()?;
 
         let (winner, objections) = pick(&figures, rule);
-        let finish = |recipe: &Recipe, assembly, allocations, handed_back| {
-            let (built_by, tried, objections) = (recipe.name.to_owned(), recipes.len(), objections.clone());
-            let printed = self.emit(machine, recipe, assembly)?;
+        let finish = |candidate: &Candidate, assembly, allocations, handed_back| {
+            let (built_by, tried, objections) = (candidate.name.to_owned(), candidates.len(), objections.clone());
+            let printed = self.emit(machine, candidate, assembly)?;
             Ok(Build { built_by, tried, printed, allocations, objections, handed_back })
         };
         if let [ours, .., plain] = &figures[..]
-            && winner == recipes.len() - 1
+            && winner == candidates.len() - 1
             && let Some(worse) = ours.few_that_are_worse(plain)
             && let Some(mir) = hand_back(&worse)
-            && let mixed = (Recipe { input: mir.as_bytes(), ..recipes[0].clone() })
+            && let mixed = (Candidate { input: mir.as_bytes(), ..candidates[0].clone() })
             && let Ok((assembly, result)) = try_one(&mixed)
             && pick(&[result.clone(), plain.clone()], rule).0 == 0
         {
@@ -105,17 +105,17 @@ impl Compiler {
         }
         let assembly = needs_figures.then(|| assemblies.swap_remove(winner));
         let allocations = if needs_figures { figures.swap_remove(winner).allocations } else { Vec::new() };
-        finish(&recipes[winner], assembly, allocations, Vec::new())
+        finish(&candidates[winner], assembly, allocations, Vec::new())
     }
 
-    /// The output of a recipe, whose `assembly` may be known.
+    /// The output of a candidate, whose `assembly` may be known.
     pub(super) fn emit(
         &self,
         machine: &Machine,
-        recipe: &Recipe,
+        candidate: &Candidate,
         assembly: Option<Printed>,
     ) -> Result<Printed, ToolError> {
-        let run = |form| self.follow(machine, recipe, form);
+        let run = |form| self.follow(machine, candidate, form);
         match self.emit {
             Emit::Asm => assembly.map_or_else(|| run(Emit::Asm), Ok),
             Emit::Obj => run(Emit::Obj),
@@ -126,13 +126,13 @@ impl Compiler {
         }
     }
 
-    fn follow(&self, machine: &Machine, recipe: &Recipe, form: Emit) -> Result<Printed, ToolError> {
-        if let Some(alone) = recipe.alone {
+    fn follow(&self, machine: &Machine, candidate: &Candidate, form: Emit) -> Result<Printed, ToolError> {
+        if let Some(alone) = candidate.alone {
             return alone(form);
         }
         let file_type = if form == Emit::Asm { "-filetype=asm" } else { "-filetype=obj" };
-        let mut printed = self.llc(machine, &[&recipe.arguments[..], &[file_type]].concat(), recipe.input)?;
-        for (kernel, count) in recipe.user_sgpr_counts {
+        let mut printed = self.llc(machine, &[&candidate.arguments[..], &[file_type]].concat(), candidate.input)?;
+        for (kernel, count) in candidate.user_sgpr_counts {
             set_user_sgpr_count(&mut printed.output, kernel, *count)
                 .ok_or_else(|| ToolError::NoDescriptor { kernel: kernel.clone() })?;
         }
@@ -158,8 +158,8 @@ fn pick(builds: &[Figures], rule: Rule) -> (usize, Vec<Objection>) {
     let among_allowed = match rule {
         Rule::Guard => Some(0),
         Rule::Best => {
-            let candidates: Vec<_> = allowed.iter().map(|&index| &ours[index].allocations[..]).collect();
-            choose(&plain.allocations, &candidates)
+            let figures: Vec<_> = allowed.iter().map(|&index| &ours[index].allocations[..]).collect();
+            choose(&plain.allocations, &figures)
         }
     };
     let winner = among_allowed.and_then(|index| allowed.get(index).copied());

@@ -25,7 +25,7 @@ use std::path::Path;
 use ahash::AHashMap;
 
 pub use assembly::read_allocations;
-use build::{Alone, Ceilings, NO_SCHEDULER, RESUME, Recipe};
+use build::{Alone, Ceilings, NO_SCHEDULER, RESUME, Candidate};
 pub use choose::choose;
 pub use guard::{Figures, Objection};
 pub use interface::Interface;
@@ -206,19 +206,19 @@ impl Compiler {
         };
 
         let plain = match &resumed {
-            Some(resumed) => resumed.recipe(PLAIN_LLC),
-            None => Recipe { alone, ..Recipe::plain(PLAIN_LLC, source) },
+            Some(resumed) => resumed.candidate(PLAIN_LLC),
+            None => Candidate { alone, ..Candidate::plain(PLAIN_LLC, source) },
         };
         let counts = scheduled.first().map(|first| user_sgpr_counts(&first.losses)).unwrap_or_default();
-        let ours = scheduled.iter().filter(|_| plan.needs_engine()).map(|each| each.recipe(&counts));
-        let recipes: Vec<_> = ours.chain([plain]).collect();
-        let (ours, plain) = recipes.split_at(recipes.len() - 1);
+        let ours = scheduled.iter().filter(|_| plan.needs_engine()).map(|each| each.candidate(&counts));
+        let candidates: Vec<_> = ours.chain([plain]).collect();
+        let (ours, plain) = candidates.split_at(candidates.len() - 1);
         let functions =
             scheduled.iter().flat_map(|each| &each.functions).filter(|_| self.read.dynamic_lds_bytes > 0);
         let ceilings: Ceilings =
             functions.map(|function| (&*function.name, function.value.max_waves)).collect();
 
-        let planned = if plan.needs_plain_llc() { &recipes } else { ours };
+        let planned = if plan.needs_plain_llc() { &candidates } else { ours };
         let build = match self.build(&machine, planned, plan.rule(), &ceilings, hand_back) {
             // Under a very low limit, the allocator can run out of registers in one order and not in another.
             Err(error @ (ToolError::Failed { .. } | ToolError::NoDescriptor { .. }))
@@ -311,9 +311,9 @@ impl Compiler {
 }
 
 impl Scheduled<'_> {
-    fn recipe<'a>(&'a self, user_sgpr_counts: &'a [(String, u32)]) -> Recipe<'a> {
+    fn candidate<'a>(&'a self, user_sgpr_counts: &'a [(String, u32)]) -> Candidate<'a> {
         let arguments = [&RESUME[..], &[NO_SCHEDULER]].concat();
-        Recipe { name: self.name, arguments, input: self.mir.as_bytes(), user_sgpr_counts, alone: None }
+        Candidate { name: self.name, arguments, input: self.mir.as_bytes(), user_sgpr_counts, alone: None }
     }
 
     fn is_rejected(&self) -> bool {
@@ -339,9 +339,9 @@ impl Resumable {
         }
     }
 
-    fn recipe<'a>(&'a self, name: &'a str) -> Recipe<'a> {
+    fn candidate<'a>(&'a self, name: &'a str) -> Candidate<'a> {
         let Self { mir, user_sgpr_counts } = self;
-        Recipe { name, arguments: RESUME.to_vec(), input: mir.as_bytes(), user_sgpr_counts, alone: None }
+        Candidate { name, arguments: RESUME.to_vec(), input: mir.as_bytes(), user_sgpr_counts, alone: None }
     }
 }
 

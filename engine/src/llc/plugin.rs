@@ -9,7 +9,7 @@ use wavelift_components::target::Release;
 use wavelift_systems::schedule::{Effort, ScheduleOptions};
 
 use super::source::Machine;
-use super::{CompileError, Compiler, Emit, Recipe, Resumable, Source, ToolError, parse, read_allocations};
+use super::{CompileError, Compiler, Emit, Candidate, Resumable, Source, ToolError, parse, read_allocations};
 use crate::Message;
 use crate::batch::interrupt;
 use crate::stats::{Record, read_records};
@@ -80,12 +80,12 @@ impl Compiler {
             Source::Mir(bytes) => Some(Resumable::new(&parse(bytes.clone())?, &machine)?),
             _ => None,
         };
-        let mut recipe = match &resumed {
-            Some(resumed) => resumed.recipe(PLUGIN),
-            None => Recipe::plain(PLUGIN, source),
+        let mut candidate = match &resumed {
+            Some(resumed) => resumed.candidate(PLUGIN),
+            None => Candidate::plain(PLUGIN, source),
         };
-        recipe.arguments.extend(arguments.iter().map(String::as_str));
-        let printed = self.emit(&machine, &recipe, None)?;
+        candidate.arguments.extend(arguments.iter().map(String::as_str));
+        let printed = self.emit(&machine, &candidate, None)?;
 
         let lines = fs::read_to_string(statistics.path()).map_err(failed)?;
         let mut records = read_records(&lines).map_err(|error| failed(io::Error::other(error)))?;
