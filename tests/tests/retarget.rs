@@ -23,7 +23,9 @@ fn untied(ir: &str) -> String {
 
 /// False if llc itself cannot take the module for this GPU, as with most intrinsics of another.
 fn holds(ir: &str, gpu: &str) -> Result<bool, String> {
-    let Ok(selected) = llvm::llc(gpu, &["-O3", "-stop-before=machine-scheduler"], ir) else { return Ok(false) };
+    let Ok(selected) = llvm::llc(gpu, &["-O3", "-stop-before=machine-scheduler"], ir) else {
+        return Ok(false);
+    };
     let verify = |mir: &str| llvm::llc(gpu, &["-x=mir", "-run-pass=none", "-filetype=null"], mir);
     let scheduled = try_optimise(Pipeline::schedule(Default::default()), options(gpu), &selected)?;
     let worlds = functions(&options(gpu), &selected);
@@ -41,11 +43,13 @@ fn holds(ir: &str, gpu: &str) -> Result<bool, String> {
 #[ignore = "needs LLVM 22"]
 fn modules_pass_the_checker_and_the_verifier_on_every_gpu() {
     let (gpus, paths) = (Vec::from_iter(Target::gpus()), corpus::paths("ir"));
-    let asked = std::env::var("WAVELIFT_GPUS_EACH").map(|count| count.parse().expect("the count is a number"));
+    let asked =
+        std::env::var("WAVELIFT_GPUS_EACH").map(|count| count.parse().expect("the count is a number"));
     let each: usize = asked.unwrap_or((4 * gpus.len()).div_ceil(paths.len())).min(gpus.len());
     let built = Mutex::new(BTreeMap::<_, usize>::new());
     corpus::check_each("ir", |file| {
-        let (ir, first) = (untied(&file.text), each * paths.iter().position(|path| *path == file.path).unwrap());
+        let (ir, first) =
+            (untied(&file.text), each * paths.iter().position(|path| *path == file.path).unwrap());
         for &gpu in gpus.iter().cycle().skip(first % gpus.len()).take(each) {
             let is_built = holds(&ir, gpu).map_err(|error| format!("on {gpu}: {error}"))?;
             *built.lock().unwrap().entry(gpu).or_default() += usize::from(is_built);

@@ -89,7 +89,8 @@ impl Compiler {
 
         let (winner, objections) = pick(&figures, rule);
         let finish = |candidate: &Candidate, assembly, allocations, handed_back| {
-            let (built_by, tried, objections) = (candidate.name.to_owned(), candidates.len(), objections.clone());
+            let (built_by, tried, objections) =
+                (candidate.name.to_owned(), candidates.len(), objections.clone());
             let printed = self.emit(machine, candidate, assembly)?;
             Ok(Build { built_by, tried, printed, allocations, objections, handed_back })
         };
@@ -131,7 +132,8 @@ impl Compiler {
             return alone(form);
         }
         let file_type = if form == Emit::Asm { "-filetype=asm" } else { "-filetype=obj" };
-        let mut printed = self.llc(machine, &[&candidate.arguments[..], &[file_type]].concat(), candidate.input)?;
+        let mut printed =
+            self.llc(machine, &[&candidate.arguments[..], &[file_type]].concat(), candidate.input)?;
         for (kernel, count) in candidate.user_sgpr_counts {
             set_user_sgpr_count(&mut printed.output, kernel, *count)
                 .ok_or_else(|| ToolError::NoDescriptor { kernel: kernel.clone() })?;
@@ -159,7 +161,8 @@ fn pick(builds: &[Figures], rule: Rule) -> (usize, Vec<Objection>) {
         Rule::Guard => Some(0),
         Rule::Best => {
             let figures: Vec<_> = allowed.iter().map(|&index| &ours[index].allocations[..]).collect();
-            choose(&plain.allocations, &figures)
+            let avoiding = allowed.iter().position(|&index| ours[index].avoids_fault_of(plain));
+            choose(&plain.allocations, &figures).or(avoiding)
         }
     };
     let winner = among_allowed.and_then(|index| allowed.get(index).copied());

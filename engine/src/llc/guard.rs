@@ -5,7 +5,9 @@
 use ahash::{AHashMap, AHashSet};
 use wavelift_components::target::Target;
 
-use super::{Interface, read_allocations};
+use super::assembly::FUNCTION_START;
+use super::{AllocatorFault, Interface, read_allocations};
+use crate::batch::Digest;
 use crate::stats::Allocation;
 
 /// How much of the estimated time is a clear gain, or a clear loss.
@@ -18,6 +20,8 @@ pub struct Figures {
     pub interface: Interface,
     /// What llc's allocator needed for each function.
     pub allocations: Vec<(String, Allocation)>,
+    /// The functions that llc's allocator may have spoilt, each with a digest of its instructions.
+    faults: AHashMap<String, (AllocatorFault, Digest)>,
     /// The functions that no launch can run.
     unreachable: AHashSet<String>,
 }
@@ -54,7 +58,13 @@ impl Figures {
                 unreachable.remove(symbol);
             }
         }
-        Self { interface: Interface::of(assembly), allocations, unreachable }
+        let faults = assembly.split(FUNCTION_START).skip(1).filter_map(fault_in).collect();
+        Self { interface: Interface::of(assembly), allocations, faults, unreachable }
+    }
+
+    /// What llc's allocator has done wrong in a function, as far as that shows.
+    pub fn fault(&self, function: &str) -> Option<AllocatorFault> {
+        self.faults.get(function).map(|found| found.0)
     }
 
     /// Why this build must not take the place of `plain`, if there is a reason.
@@ -64,6 +74,14 @@ impl Figures {
         }
         self.losses(plain)
             .find_map(|(name, loss)| Some(Objection::Worse { function: name.clone(), loss: loss? }))
+    }
+
+    /// Whether `plain` is surely wrong in a function in which this build is not.
+    pub(super) fn avoids_fault_of(&self, plain: &Self) -> bool {
+        plain
+            .faults
+            .iter()
+            .any(|(name, (fault, _))| *fault == AllocatorFault::BeforeJoin && self.fault(name).is_none())
     }
 
     /// The functions that are worse than in `plain`, if that is the only objection and others are not.
@@ -77,8 +95,27 @@ impl Figures {
     fn losses<'a>(&'a self, plain: &'a Self) -> impl Iterator<Item = (&'a String, Option<String>)> {
         let baseline: AHashMap<_, _> = plain.allocations.iter().map(|(name, old)| (name, old)).collect();
         let reachable = self.allocations.iter().filter(|(name, _)| !self.unreachable.contains(name));
-        reachable.map(move |(name, new)| (name, baseline.get(name).and_then(|old| loss(new, old))))
+        reachable.map(move |(name, new)| {
+            let loss = match (self.faults.get(name), plain.faults.get(name)) {
+                // With a fault in both, the user has lived with the plain build's and not with ours.
+                (Some(ours), theirs) if Some(ours) != theirs => Some(ours.0.to_string()),
+                (None, Some((AllocatorFault::BeforeJoin, _))) => None,
+                _ => baseline.get(name).and_then(|old| loss(new, old)),
+            };
+            (name, loss)
+        })
     }
+}
+
+/// `text` begins with a function's name.
+fn fault_in(text: &str) -> Option<(String, (AllocatorFault, Digest))> {
+    let (name, rest) = text.split_once('\n')?;
+    let body = rest.split("\n.Lfunc_end").next()?;
+    let fault = AllocatorFault::find(body)?;
+    // Labels are numbered by the function's place in the module.
+    let code = body.lines().filter_map(|line| line.strip_prefix('\t')?.split([';', '.']).next());
+    let code: Vec<_> = code.map(str::trim).filter(|line| !line.is_empty()).collect();
+    Some((name.to_owned(), (fault, Digest::of(&code))))
 }
 
 /// The `f` of `s_add_u32 s4, s4, f@rel32@lo+4`, or of `.quad f`.
@@ -132,6 +169,21 @@ mod tests {
         ] {
             assert_eq!(loss(&kernel(worse), &plain).as_deref(), Some(cause));
         }
+    }
+
+    #[test]
+    fn a_fault_of_the_allocator_outweighs_the_figures() {
+        let build = |code: &str, waves: u32| {
+            let text = format!(
+                "; -- Begin function k\n\ts_cbranch_execz .LBB0_1\n.LBB0_1:\n{code}\n\ts_or_b64 exec, exec, vcc\n\
+                 .Lfunc_end0:\n; Occupancy: {waves}\n"
+            );
+            Figures::of(&text, Target::new("gfx942", "").unwrap())
+        };
+        let [sound, spoilt, otherwise] = ["\ts_nop 0", "\tv_mov_b32 v0, v1", "\tv_mov_b32 v0, v2"];
+        let objects = |ours, waves, plain| build(ours, waves).objection(&build(plain, 4)).is_some();
+        assert!(objects(spoilt, 8, sound) && objects(spoilt, 8, otherwise) && !objects(spoilt, 4, spoilt));
+        assert!(objects(sound, 2, sound) && !objects(sound, 2, spoilt));
     }
 
     #[test]

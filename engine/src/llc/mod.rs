@@ -10,6 +10,7 @@ mod build;
 mod choose;
 mod descriptor;
 mod estimate;
+mod faults;
 mod guard;
 mod interface;
 mod launch;
@@ -25,8 +26,9 @@ use std::path::Path;
 use ahash::AHashMap;
 
 pub use assembly::read_allocations;
-use build::{Alone, Ceilings, NO_SCHEDULER, RESUME, Candidate};
+use build::{Alone, Candidate, Ceilings, NO_SCHEDULER, RESUME};
 pub use choose::choose;
+pub use faults::AllocatorFault;
 pub use guard::{Figures, Objection};
 pub use interface::Interface;
 pub use launch::read_target;

@@ -9,7 +9,7 @@ use wavelift_components::target::Release;
 use wavelift_systems::schedule::{Effort, ScheduleOptions};
 
 use super::source::Machine;
-use super::{CompileError, Compiler, Emit, Candidate, Resumable, Source, ToolError, parse, read_allocations};
+use super::{Candidate, CompileError, Compiler, Emit, Resumable, Source, ToolError, parse, read_allocations};
 use crate::Message;
 use crate::batch::interrupt;
 use crate::stats::{Record, read_records};

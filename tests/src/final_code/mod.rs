@@ -11,6 +11,7 @@ use std::fmt;
 pub use given::Setting;
 pub use summary::Summary;
 pub use tools::{Gpu, Tools};
+use wavelift::llc::{AllocatorFault, Figures, read_target};
 
 use crate::interpreter::device::{Build, Launch, Stop};
 use crate::opencl::Program;
@@ -51,6 +52,9 @@ pub enum Problem {
         /// What it should hold.
         expected: u32,
     },
+    /// The build is wrong, and shows a known fault of llc's.
+    #[error("it is wrong, and {0}")]
+    Allocator(AllocatorFault),
     /// A given kernel's result depends on the order of waves or on what nothing has set, so there is no reference.
     #[error("two launches of plain llc's build differ: the kernel races, or reads what nothing has set")]
     NoReference,
@@ -125,6 +129,11 @@ impl Trial {
     }
 }
 
+fn known_fault(build: &Build) -> Option<AllocatorFault> {
+    let figures = Figures::of(&build.assembly, read_target(&build.assembly).ok()?);
+    figures.allocations.iter().find_map(|(name, _)| figures.fault(name))
+}
+
 fn words(bytes: &[u8]) -> impl Iterator<Item = u32> {
     bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word))
 }
@@ -177,6 +186,12 @@ impl Tools {
                 known.unwrap_or_else(|| {
                     trials.iter().try_fold(Coverage::default(), |sum, trial| Ok(sum.and(trial.judge(build)?)))
                 })
+            });
+            let result = result.map_err(|problem| match (&problem, &build) {
+                (Problem::Differs { .. }, Ok(build)) => {
+                    known_fault(build).map_or(problem, Problem::Allocator)
+                }
+                _ => problem,
             });
             outcome.verdicts.push(Verdict { route, build: build.ok(), result });
         }

@@ -24,7 +24,7 @@ const TRAITS: [Trait; 12] = [
     ("VOPD", |_, run| run.has("V_DUAL_")),
 ];
 
-const RESULTS: [&str; 4] = ["right", "wrong", "not built", "not judged"];
+const RESULTS: [&str; 5] = ["right", "wrong", "not built", "not judged", "spoilt by the allocator"];
 
 /// The totals of some [`Outcome`]s.
 #[derive(Default)]
@@ -64,6 +64,7 @@ impl Summary {
                 Ok(_) => 0,
                 Err(Problem::Differs { .. } | Problem::Stopped(Stop::Fault(_))) => 1,
                 Err(Problem::NotBuilt(_)) => 2,
+                Err(Problem::Allocator(_)) => 4,
                 Err(Problem::NoReference | Problem::Stopped(Stop::Unsupported(_))) => 3,
             }] += 1;
             let (Some(build), Ok(coverage)) = (&verdict.build, &verdict.result) else { continue };

@@ -13,7 +13,9 @@ use crate::interpreter::word::{lanes_of, low_bits};
 /// The old value, the operand and their width give the new value.
 type Update = fn(u64, u64, u32) -> u64;
 
-const ATOMICS: [(&[&str], Update); 10] = [
+const ATOMICS: [(&[&str], Update); 11] = [
+    // The new dword, and then the one that must be there.
+    (&["CMPSWAP"], |old, data, _| if old == data >> 32 { data } else { old }),
     (&["ADD"], |old, data, _| old.wrapping_add(data)),
     (&["SUB"], |old, data, _| old.wrapping_sub(data)),
     (&["AND"], |old, data, _| old & data),
@@ -113,6 +115,9 @@ impl Access {
         let data: Vec<_> =
             stored.flat_map(|register| (0..register.dwords()).map(move |at| (register, at))).collect();
         let dwords = result.map_or(data.len(), Register::dwords) as i64;
+        if says(&"CMPSWAP") && (dwords, data.len()) != (1, 2) {
+            return None;
+        }
         let offsets = match (it.immediate(opcode, Offset0), it.immediate(opcode, Offset1)) {
             // Two elements, whose 8-bit offsets count in elements or in 64s of them.
             (Some(first), Some(second)) => {

@@ -79,7 +79,7 @@ impl<'a> Instruction<'a> {
 
     /// The opcode, if the tables know it with these operands. Another LLVM release may lay them out otherwise.
     pub fn opcode(&self) -> Option<Opcode> {
-        Opcode::named(self.name).filter(|opcode| opcode.operand_count() == self.operands.len())
+        Opcode::named(self.name)?.layouts().find(|opcode| opcode.operand_count() == self.operands.len())
     }
 
     pub fn register(&self, index: usize) -> Option<Register> {

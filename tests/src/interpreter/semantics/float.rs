@@ -47,6 +47,8 @@ pub const ROWS: &[Row] = &[
     value("S_FMAC_F32 S_FMAMK_F32 S_FMAAK_F32 V_FMA_F32 V_FMAC_F32 V_FMAMK_F32 V_FMAAK_F32", |a, b, c| {
         from_single(single(a).mul_add(single(b), single(c)))
     }),
+    // These round the product too.
+    value("V_MAD_F32 V_MAC_F32", |a, b, c| from_single(single(a) * single(b) + single(c))),
     value("S_MIN_F32 V_MIN_F32", |a, b, _| from_single(extreme(single(a), single(b), false, false))),
     value("S_MAX_F32 V_MAX_F32", |a, b, _| from_single(extreme(single(a), single(b), true, false))),
     value("V_MIN3_F32", |a, b, c| {
