@@ -72,3 +72,15 @@ def test_products_are_fused_just_where_triton_fuses_them(fuses):
     plain, ours = both("selective_scan", "gfx1100", enable_fp_fusion=fuses)
     assert wavelift.triton.comparison(ours).kept == "wavelift"
     assert counts(ours) == counts(plain)
+
+
+def test_denormals_are_flushed_just_where_triton_flushes_them():
+    plain, ours = both("add", "gfx942", allow_flush_denorm=True)
+    assert wavelift.triton.comparison(ours).kept == "wavelift"
+    assert interface(ours) == interface(plain)
+
+
+def test_a_barrier_waits_for_no_more_than_tritons():
+    plain, ours = both("matmul_int8", "gfx1100")
+    assert wavelift.triton.comparison(ours).kept == "wavelift"
+    assert ours.asm["amdgcn"].count("buffer_gl0_inv") == plain.asm["amdgcn"].count("buffer_gl0_inv")

@@ -45,14 +45,31 @@ def test_it_reaches_a_program_and_its_workers_from_outside(python):
     assert python(unedited, WAVELIFT_TRITON="1", WAVELIFT_DISABLE="1").stdout == "off off\n"
 
 
-def test_the_cache_keeps_the_builds_apart(python):
-    def compiles(**variables):
+def test_the_cache_keeps_the_builds_apart(python, tmp_path):
+    def entries(**variables):
         text = "with wavelift.triton.disabled():\n    print(builder())\nprint(builder())"
         ran = python(program(text), WAVELIFT_LOG="1", **variables)
         assert ran.stdout == "off\nwavelift\n"
-        return ran.stderr.count("wavelift: add (gfx942): VGPRs ")
+        assert ran.stderr.count("wavelift: add (gfx942): VGPRs ") == 1
+        return len(list(tmp_path.glob("cache/*/add.hsaco")))
 
-    assert [compiles(), compiles(), compiles(WAVELIFT_OPTIONS="--no-remat"), compiles()] == [1, 0, 1, 0]
+    assert [entries(), entries(), entries(WAVELIFT_OPTIONS="--no-remat"), entries()] == [2, 2, 3, 3]
+
+
+def test_a_worker_that_was_killed_leaves_nothing_in_the_cache(python, faulty):
+    command = faulty('mkdir once 2>/dev/null && kill -KILL $PPID; exec "$REAL" "$@"')
+    builders = [python(program("print(builder())"), WAVELIFT_BINARY=command).stdout for _ in range(2)]
+    assert builders == ["triton\n", "wavelift\n"]
+
+
+def test_a_patch_to_tritons_last_stages_is_not_lost(python):
+    text = """
+        from triton.backends.amd.compiler import HIPBackend
+        own = HIPBackend.make_amdgcn
+        HIPBackend.make_amdgcn = staticmethod(lambda ir, *rest: own(ir.replace("fadd", "fmul"), *rest))
+        print("add_f32" in KERNELS["add"].compile("gfx942").asm["amdgcn"])
+    """
+    assert python(program(text)).stdout == "False\n"
 
 
 def test_threads_and_forks_each_get_their_own_kernel(python):

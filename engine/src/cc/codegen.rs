@@ -14,7 +14,7 @@ use crate::llc::Emit;
 use crate::mir::{ReadOptions, is_amdgpu};
 
 /// clang's options, and llc's for the same. One that ends with `=` keeps its value.
-const TRANSLATIONS: [(&str, &str); 22] = [
+const TRANSLATIONS: [(&str, &str); 21] = [
     ("-faddrsig", "-addrsig"),
     ("-ffunction-sections", "-function-sections"),
     ("-fdata-sections", "-data-sections"),
@@ -36,10 +36,9 @@ const TRANSLATIONS: [(&str, &str); 22] = [
     ("-Rpass=", "-pass-remarks="),
     ("-Rpass-missed=", "-pass-remarks-missed="),
     ("-Rpass-analysis=", "-pass-remarks-analysis="),
-    (FUSE_FREELY, "-fp-contract=fast"),
 ];
 
-/// clang forgets this one when its input is IR.
+/// clang forgets this one when its input is IR. `-cl-fast-relaxed-math` implies it, unless another is given.
 const FUSE_FREELY: &str = "-ffp-contract=fast";
 
 /// The beginnings of options that llc has no match for, or whose files would describe the wrong build.
@@ -74,13 +73,14 @@ const OWN_BACK_END: [&str; 9] = [
 ];
 
 /// Options of the first half, which the second must not repeat, and how many values each has.
-const DONE_ONCE: [(&str, usize); 7] = [
+const DONE_ONCE: [(&str, usize); 8] = [
     ("-dependency-file", 1),
     ("-MT", 1),
     ("-mlink-builtin-bitcode", 1),
     ("-mlink-bitcode-file", 1),
     ("-header-include-file", 1),
     ("-H", 0),
+    ("-mno-amdgpu-ieee", 0),
     // With this, clang refuses IR as text.
     ("-discard-value-names", 0),
 ];
@@ -174,7 +174,9 @@ impl<'a> CodeGeneration<'a> {
 
     /// Whether [`Self::alone`] goes back to the source, and so repeats what the first half has said.
     pub fn starts_over(&self) -> bool {
-        self.words.iter().rev().find(|word| word.starts_with("-ffp-contract=")) == Some(&FUSE_FREELY)
+        let contraction = self.words.iter().rev().find(|word| word.starts_with("-ffp-contract="));
+        let is_implied = self.words.contains(&"-cl-fast-relaxed-math");
+        self.input[1] != "ir" && contraction.map_or(is_implied, |&word| word == FUSE_FREELY)
     }
 
     /// The second half, as clang does it alone. It prints its result.
@@ -200,7 +202,7 @@ impl<'a> CodeGeneration<'a> {
             TRANSLATIONS.iter().find_map(|&(clang, llc)| {
                 let value =
                     word.strip_prefix(clang).filter(|rest| rest.is_empty() || clang.ends_with('='))?;
-                (clang != FUSE_FREELY || self.starts_over()).then(|| format!("{llc}{value}"))
+                Some(format!("{llc}{value}"))
             })
         };
         // llc lets its features override a function's own, and clang does not.
@@ -213,7 +215,11 @@ impl<'a> CodeGeneration<'a> {
         let features = self.features().filter(is_undisputed).map(|feature| format!("-mattr={feature}"));
         let model =
             values(&self.words, "-mrelocation-model").map(|model| format!("-relocation-model={model}"));
-        let passed_on = [self.level].into_iter().chain(values(&self.words, "-mllvm")).map(str::to_owned);
+        let passed_on = [self.level]
+            .into_iter()
+            .chain(self.starts_over().then_some("-fp-contract=fast"))
+            .chain(values(&self.words, "-mllvm"))
+            .map(str::to_owned);
         self.words
             .iter()
             .filter_map(translate)

@@ -32,19 +32,21 @@ pub(super) struct Listing {
 impl Listing {
     /// Asks the compiler. The files between its jobs will be in `folder`.
     pub fn of(command: &[OsString], folder: &Path, has_colours: bool) -> Result<Self, Unchanged> {
-        // The user's own choice of colours comes later, and so wins. Other launchers stand before the compiler.
-        let options = command
-            .iter()
-            .skip(1)
-            .position(|word| !is_program(word.as_ref()))
-            .map_or(command.len(), |at| at + 1);
-        let mut ask = Command::new(&command[0]);
-        ask.args(&command[1..options]).arg("-###").args(has_colours.then_some("-fcolor-diagnostics"));
-        ask.args(&command[options..]).env("TMPDIR", folder);
+        // Another launcher would take the list for a compilation's output, and store it. ccache may be behind a link.
+        let compiler = command.iter().skip(1).take_while(|word| is_program(word.as_ref())).count();
+        let mut ask = Command::new(&command[compiler]);
+        ask.arg("-###").args(&command[compiler + 1..]).env("TMPDIR", folder).env("CCACHE_DISABLE", "1");
         let printed = run_tool(ask, &[], Duration::MAX)
             .map_err(|_| Unchanged::by_design("the compiler does not list its jobs"))?;
-        let listing = Self::parse(&printed.warnings)
+        let mut listing = Self::parse(&printed.warnings)
             .ok_or_else(|| Unchanged::by_design("the list of its jobs cannot be read"))?;
+        // The driver saw no terminal. Asking it for colours would change its hash of the arguments.
+        let is_chosen = command.iter().any(|word| word.to_string_lossy().contains("color"));
+        for Job(words) in listing.jobs.iter_mut().filter(|_| has_colours && !is_chosen) {
+            if words.get(1).is_some_and(|word| word == "-cc1") {
+                words.insert(2, "-fcolor-diagnostics".to_owned());
+            }
+        }
         // The driver has removed the folders that it made.
         let paths = listing.jobs.iter().flat_map(|job| &job.0).map(Path::new);
         let mut parents = paths.filter_map(Path::parent).filter(|parent| parent.starts_with(folder));
@@ -87,7 +89,7 @@ impl Listing {
 fn is_program(word: &Path) -> bool {
     let name = word.file_name().unwrap_or_default().to_string_lossy();
     let is_named = ["clang", "hipcc", "amdclang"].iter().any(|start| name.starts_with(start));
-    is_named && word.extension().is_none() && !word.to_string_lossy().starts_with('-')
+    is_named && !word.is_dir() && word.extension().is_none() && !word.to_string_lossy().starts_with('-')
 }
 
 /// The word up to the closing quote, and what follows that.

@@ -8,10 +8,12 @@
 
 mod codegen;
 mod command;
+mod ir;
 mod jobs;
 
 use std::ffi::OsString;
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -20,9 +22,11 @@ use codegen::CodeGeneration;
 pub use command::may_generate_gpu_code;
 use jobs::Listing;
 
-use crate::batch::{interrupt, write_whole};
-use crate::llc::{Compiled, Compiler, Emit, PLAIN_LLC, Printed, Source, ToolError, Toolchain};
+use crate::batch::interrupt;
+use crate::llc::{CompileError, Compiled, Compiler, Emit, PLAIN_LLC, Printed, Source, ToolError, Toolchain};
 use crate::{Message, Pipeline};
+
+const IR_FILE: &str = "wavelift-module.ll";
 
 /// Runs compilers' commands.
 #[derive(Clone)]
@@ -64,8 +68,12 @@ impl Unchanged {
 
 /// The compiler will say for itself what is wrong.
 impl From<ToolError> for Unchanged {
-    fn from(_: ToolError) -> Self {
-        Self::by_design("one of its jobs fails")
+    fn from(error: ToolError) -> Self {
+        // Unless it is about a file that only the launcher has.
+        match error.to_string() {
+            cause if cause.contains(&format!("{IR_FILE}:")) => Self::after_failure(cause),
+            cause => Self::by_design(cause),
+        }
     }
 }
 
@@ -112,21 +120,22 @@ impl Launcher {
         launched: &mut Launched,
     ) -> Result<(), Unchanged> {
         let front = job.up_to_ir().run()?;
-        launched.diagnostics += &front.warnings;
-        let ir = String::from_utf8(front.output).map_err(Unchanged::after_failure)?;
-        let ir_file = folder.join("module.ll");
+        let ir = ir::mended(str::from_utf8(&front.output).map_err(Unchanged::after_failure)?);
+        let ir_file = folder.join(IR_FILE);
         fs::write(&ir_file, &ir).map_err(Unchanged::after_failure)?;
 
         let plain_assembly = OnceLock::new();
-        let assemble = || plain_assembly.get_or_init(|| job.alone(&ir_file, Emit::Asm).run().ok());
-        let alone = |form| match form {
-            Emit::Asm if assemble().is_some() => Ok(assemble().clone().unwrap_or_default()),
-            _ => job.alone(&ir_file, form).run(),
+        let assemble = || plain_assembly.get_or_init(|| job.alone(&ir_file, Emit::Asm).run().ok()).as_ref();
+        let alone = |form| {
+            let known = (form == Emit::Asm).then(assemble).flatten().cloned();
+            known.map_or_else(|| job.alone(&ir_file, form).run(), Ok)
         };
+        // What the first half has said comes again if the plain build starts over.
+        let repeated = if job.starts_over() { front.warnings.len() } else { 0 };
         // Much of a HIP project is host code alone.
-        let (code, said) = if !ir.contains("\ndefine ") {
+        let (code, said, is_plain) = if !ir.contains("\ndefine ") {
             let Printed { output, warnings } = alone(job.emit)?;
-            (output, warnings)
+            (output, warnings, true)
         } else {
             let compiler = Compiler {
                 tools: tools.clone().with_flags(job.llc_flags(&ir)),
@@ -137,34 +146,42 @@ impl Launcher {
                 reads_allocations: true,
             };
             let source = Source::Ir(ir.into_bytes());
-            let mut compiled = std::thread::scope(|scope| {
+            let compiled = std::thread::scope(|scope| {
                 scope.spawn(assemble);
                 compiler.compile_beside(&source, &alone)
-            })
-            .map_err(|error| {
-                if assemble().is_some() {
-                    Unchanged::after_failure(error)
-                } else {
-                    Unchanged::by_design(error)
-                }
+            });
+            let mut compiled = compiled.map_err(|error| match error {
+                CompileError::Tool(error @ ToolError::Failed { .. }) => error.into(),
+                error => Unchanged::after_failure(error),
             })?;
-            // llc knows nothing of `-w` and its kin, so it speaks only where clang does.
-            let is_heard = compiled.built_by == PLAIN_LLC
-                || assemble().as_ref().is_some_and(|it| !it.warnings.is_empty());
+            // llc knows nothing of `-w` and its kin, so it speaks only where clang's code generator does.
+            let is_plain = compiled.built_by == PLAIN_LLC;
+            let is_heard = is_plain || assemble().is_some_and(|plain| plain.warnings.len() > repeated);
             let said = if is_heard { compiled.said.clone() } else { String::new() };
             let code = std::mem::take(&mut compiled.code);
             launched.modules.push((job.label(), compiled));
-            (code, said)
+            (code, said, is_plain)
         };
-        if !job.starts_over() {
-            launched.diagnostics += &said;
+        if !(is_plain && job.starts_over()) {
+            launched.diagnostics += &front.warnings;
         }
+        launched.diagnostics += &said;
         match job.output {
             "-" => launched.output.extend(code),
-            path => write_whole(Path::new(path), &[code]).map_err(Unchanged::by_design)?,
+            "/dev/null" => {}
+            path => replace(Path::new(path), &code).map_err(Unchanged::by_design)?,
         }
         Ok(())
     }
+}
+
+/// As clang does it: a link is replaced, and no folder is made.
+fn replace(path: &Path, code: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    let mut draft =
+        tempfile::Builder::new().prefix(".wavelift-").make_in(folder, |at| File::create_new(at))?;
+    draft.write_all(code)?;
+    Ok(draft.persist(path).map(drop)?)
 }
 
 impl Launched {

@@ -15,6 +15,7 @@ mod run;
 mod summary;
 
 use std::fmt::Display;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -96,7 +97,12 @@ impl From<PlanError> for Failure {
 }
 
 pub fn main() -> ExitCode {
-    let status = match run(&Arguments::command().get_matches()) {
+    let mut words: Vec<_> = std::env::args_os().collect();
+    // A link of this name serves where a launcher must be one word.
+    if words.first().is_some_and(|program| Path::new(program).ends_with("wavelift-cc")) {
+        words.insert(1, "cc".into());
+    }
+    let status = match run(&Arguments::command().get_matches_from(words)) {
         Ok(is_success) => u8::from(!is_success),
         Err(failure) => {
             console::tell(format!("error: {}", failure.message));

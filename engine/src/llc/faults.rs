@@ -1,4 +1,4 @@
-//! Signs, in a function's assembly, of two known faults of llc's register allocator.
+//! Signs, in a function's assembly, of known faults of llc's register allocator.
 //!
 //! Whether one strikes depends on the order of the code. So our schedule may bring it out where llc's own does
 //! not, and no proof about the schedule can see that.
@@ -15,6 +15,9 @@ pub enum AllocatorFault {
     /// LLVM 19 may give one VGPR both ordinary values and spilled SGPRs, which overwrite the lanes that are off.
     #[error("spills SGPRs to a VGPR that also holds other values")]
     SharedSpillLanes,
+    /// In spilling that VGPR itself, as around a call, LLVM 22 may drop the last write to it.
+    #[error("spills the VGPR that holds its spilled SGPRs")]
+    SpilledSpillLanes,
 }
 
 const SPILL_LANES: &str = " : SGPR spill to VGPR lane";
@@ -23,8 +26,20 @@ impl AllocatorFault {
     /// The first fault that shows in `body`.
     pub(super) fn find(body: &str) -> Option<Self> {
         let lines = lines_by_lane(body);
-        let before_join = has_code_before_join(&lines).then_some(Self::BeforeJoin);
-        before_join.or_else(|| shares_spill_lanes(body, &lines).then_some(Self::SharedSpillLanes))
+        let named = |line: &str| line.strip_suffix(SPILL_LANES)?.rsplit_once("$vgpr")?.1.parse().ok();
+        let holders: Vec<u32> = body.lines().filter_map(named).collect();
+        // A callee saves the lanes that are off before it writes any.
+        let once_written = body.lines().skip_while(|line| !line.ends_with(SPILL_LANES));
+        let mut stores = once_written.filter(|line| line.ends_with("Folded Spill"));
+        if has_code_before_join(&lines) {
+            Some(Self::BeforeJoin)
+        } else if holders.is_empty() {
+            None
+        } else if lines.iter().any(|line| line.is_vector() && names_any(line.operands, &holders)) {
+            Some(Self::SharedSpillLanes)
+        } else {
+            stores.any(|line| names_any(line, &holders)).then_some(Self::SpilledSpillLanes)
+        }
     }
 }
 
@@ -99,19 +114,15 @@ fn has_code_before_join(lines: &[Line]) -> bool {
     })
 }
 
-fn shares_spill_lanes(body: &str, lines: &[Line]) -> bool {
-    let named =
-        body.lines().filter_map(|line| line.strip_suffix(SPILL_LANES)?.rsplit_once("$vgpr")?.1.parse().ok());
-    let holders: Vec<u32> = named.collect();
-    let names_holder = |operand: &str| {
+/// Whether one of the VGPRs of these numbers is among `operands`.
+fn names_any(operands: &str, vgprs: &[u32]) -> bool {
+    let range = |operand: &str| {
         let numbers = operand.trim_start_matches(['-', '|']).strip_prefix('v')?.trim_start_matches('[');
         let mut bounds = numbers.split([':', ']', '.', '|']).map_while(|number| number.parse::<u32>().ok());
         let first = bounds.next()?;
-        let range = first..=bounds.next().unwrap_or(first);
-        holders.iter().any(|holder| range.contains(holder)).then_some(())
+        Some(first..=bounds.next().unwrap_or(first))
     };
-    let ordinary = lines.iter().filter(|line| !holders.is_empty() && line.is_vector());
-    ordinary.flat_map(|line| line.operands.split([',', ' '])).any(|operand| names_holder(operand).is_some())
+    operands.split([',', ' ']).filter_map(range).any(|range| vgprs.iter().any(|vgpr| range.contains(vgpr)))
 }
 
 #[cfg(test)]
@@ -158,8 +169,10 @@ mod tests {
                 "{shared}"
             );
         }
-        let saved =
-            "s_xor_saveexec_b64 s[4:5], -1 / scratch_store_dword off, v11, s32 / s_mov_b64 exec, s[4:5]";
+        let saved = "s_xor_saveexec_b64 s[4:5], -1 / scratch_store_dword off, v11, s32 ; 4-byte Folded Spill / s_mov_b64 exec, s[4:5]";
         assert_eq!(find(&format!("{saved} / {spills} / v_add_f32 v110, v1, vcc_lo")), None);
+        let spilled =
+            "s_or_saveexec_b64 s[4:5], -1 / scratch_store_dword off, v11, off ; 4-byte Folded Spill";
+        assert_eq!(find(&format!("{spills} / {spilled}")), Some(AllocatorFault::SpilledSpillLanes));
     }
 }

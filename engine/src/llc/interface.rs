@@ -13,6 +13,8 @@ const ALLOCATED_FIELDS: &[&str] = &[
     ".amdhsa_reserve_vcc",
     ".amdhsa_reserve_flat_scratch",
     ".amdhsa_inst_pref_size",
+    // With calls, this is a formula over the last one too. Each function's own count stands in for it.
+    ".amdhsa_named_barrier_count",
     ".amdhsa_private_segment_fixed_size",
     ".amdhsa_enable_private_segment",
     ".amdhsa_system_sgpr_private_segment_wavefront_offset",
@@ -82,6 +84,11 @@ impl Interface {
                     let row = ALLOCATED_BITS.iter().find(|row| row.1.contains(&address));
                     registers.extend(register(&format!("{address:#x}"), value, row.map_or(0, |row| row.2)));
                 }
+            } else if let Some((_, count)) =
+                line.split_once(".num_named_barrier, ").filter(|_| directive == ".set")
+            {
+                let own = count.trim_start_matches("max(").split(',').next().filter(|&own| own != "0");
+                interface.add(function, own.map(|own| format!("{own} named barriers")));
             } else if matches!(directive, ".amdgcn_target" | ".amdhsa_code_object_version") {
                 interface.add(MODULE, field(line));
             }

@@ -77,7 +77,7 @@ impl<'w> Printer<'w> {
         }
         let annotations: &Annotations = self.world.component(entity);
         let trailer = &self.text[annotations.trailer];
-        let (before, after) = relaxation(trailer).unwrap_or((trailer, ""));
+        let (before, after) = relaxation(self.world.target().release(), trailer).unwrap_or((trailer, ""));
         for part in [before, after].into_iter().filter(|part| !part.is_empty()) {
             out.extend([std::mem::replace(&mut separator, ", "), part]);
         }

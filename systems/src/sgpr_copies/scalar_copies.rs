@@ -77,7 +77,12 @@ impl Editor<'_> {
             Some(wanted) => wanted.has_subclass(class),
             None => opcode.operand_type(slot) == OperandType::UNKNOWN,
         };
-        fits && (opcode != opcode!("V_ACCVGPR_WRITE_B32_e64") || self.target.has_unified_vgprs())
+        // From gfx12 on, both halves of a packed instruction read the first SGPR of a pair.
+        let is_misread = opcode.flags().contains(OpcodeFlags::VOP3P)
+            && class.bits() == 64
+            && self.target.generation() >= 12;
+        fits && !is_misread
+            && (opcode != opcode!("V_ACCVGPR_WRITE_B32_e64") || self.target.has_unified_vgprs())
             && self.register(user, slot).is_some_and(|register| register.sub.is_none())
             && (!opcode.flags().contains(OpcodeFlags::VALU) || self.has_room_on_bus(user, reg))
     }

@@ -224,6 +224,15 @@ impl Tools {
     }
 }
 
+impl Verdict {
+    /// Some generated kernels have a limit so low that plain llc cannot build them.
+    fn is_beyond_llc(&self) -> bool {
+        let is_short =
+            |cause: &str| cause.contains("ran out of registers") || cause.contains("no registers from class");
+        self.route == Route::Llc && matches!(&self.result, Err(Problem::NotBuilt(cause)) if is_short(cause))
+    }
+}
+
 impl Coverage {
     fn and(mut self, other: Self) -> Self {
         self.opcodes.extend(other.opcodes);
@@ -242,6 +251,7 @@ impl Outcome {
             self.kept_plain.iter().flat_map(|said| said.lines()).filter(|line| line.starts_with("warning"));
         self.verdicts
             .iter()
+            .filter(|verdict| !verdict.is_beyond_llc())
             .filter_map(|verdict| Some(format!("{}: {}", verdict.route, verdict.result.as_ref().err()?)))
             .chain(warnings.map(str::to_owned))
     }

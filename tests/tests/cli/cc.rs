@@ -157,6 +157,7 @@ fn other_commands_and_failures_are_the_compilers_own() {
         &format!("{OPENCL} -O3 -S -mllvm -amdgpu-sched-strategy=max-ilp blur.cl -o -"),
         &format!("{OPENCL} -mcpu=gfx803 -O3 -S blur.cl -o -"),
         &format!("{OPENCL} -O3 -S -x cl - -o - <blur.cl"),
+        &format!("{OPENCL} -O3 -S blur.cl -o out/missing/k.s"),
     ] {
         let [plain, ours] = sandbox
             .both(LAUNCHER, &format!("clang-22 {arguments}"))
@@ -214,4 +215,62 @@ fn make_and_cmake_take_it_as_a_launcher() {
             .prints("Built target demo");
         assert_eq!(sandbox.records().len(), 3, "{clang}");
     }
+}
+
+#[test]
+#[ignore = "needs LLVM 19"]
+fn products_are_fused_just_where_clang_fuses_them() {
+    let kernel = "extern \"C\" __attribute__((global)) void k(float *a) {
+        #pragma clang fp contract(off)
+        float product = a[0] * a[1];
+        a[2] += product;
+    }";
+    let settings = [
+        "",
+        "-ffast-math",
+        "-ffast-math -save-temps",
+        "-cl-fast-relaxed-math",
+        "-cl-fast-relaxed-math -ffp-contract=off",
+        "-mno-amdgpu-ieee -fno-honor-nans",
+    ];
+    for clang in compilers() {
+        let sandbox = Sandbox::new();
+        sandbox.write("k.hip", kernel);
+        let fused = settings.map(|flags| {
+            let device = "-nogpuinc -nogpulib -O3 --offload-arch=gfx942 --offload-device-only";
+            let [plain, ours] =
+                sandbox.both("\"$WAVELIFT\" cc -v", &format!("{clang} {device} {flags} -S k.hip -o -"));
+            assert_eq!(ours.0.stdout.contains("v_fma"), plain.0.stdout.contains("v_fma"), "{clang} {flags}");
+            ours.0.says("k (gfx942): VGPRs").stdout.contains("v_fma")
+        });
+        assert!(fused.contains(&true) && fused.contains(&false));
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_pipe_is_read_once_and_another_launcher_is_not_asked_for_the_jobs() {
+    let sandbox = with_sources();
+    let command = format!("clang-22 {OPENCL} -O3 -ffast-math -S -o -");
+    let piped = format!("mkfifo pipe && (cat blur.cl >pipe &) && {LAUNCHER} {command} -x cl pipe");
+    sandbox.shell(&piped).succeeds().prints(".amdhsa_kernel blur");
+
+    sandbox.script("cache", "echo \"$*\" >>asked; exec \"$@\"");
+    sandbox.shell("ln -s \"$WAVELIFT\" wavelift-cc").succeeds();
+    sandbox.shell(&format!("./wavelift-cc -v ./cache {command} blur.cl")).succeeds().says("blur (gfx942)");
+    assert!(!sandbox.path("asked").exists());
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn under_fast_math_each_half_speaks_once() {
+    let sandbox = with_sources();
+    sandbox.write("blur.cl", format!("#warning mind\n{}", sandbox.read("blur.cl")));
+    let flags = "-O3 -ffast-math -Rpass-analysis=kernel-resource-usage -c blur.cl -o /dev/null";
+    let said = sandbox.run(&format!("cc clang-22 {OPENCL} {flags}")).succeeds().stderr;
+    assert_eq!(
+        ["warning: mind", "Function Name: blur"].map(|text| said.matches(text).count()),
+        [1, 1],
+        "{said}"
+    );
 }

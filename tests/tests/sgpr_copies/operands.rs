@@ -157,3 +157,18 @@ fn a_divergent_call_without_its_frame_is_refused() {
     let error = GFX900.refusal(&CALL.replace("ADJCALLSTACKUP 0, 0, SCC", ""));
     assert!(error.contains("SI_CALL_ISEL: it needs a waterfall loop"), "{error}");
 }
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn packed_floats_take_a_pair_of_sgprs_only_before_gfx12() {
+    let body = "%s:sreg_64 = COPY $sgpr0_sgpr1
+        %v:V64 = COPY %s
+        %w:V64 = COPY $vgpr0_vgpr1
+        %r:V64 = nofpexcept V_PK_MUL_F32 8, %w, 8, %v, 0, 0, 0, 0, 0, implicit $mode, implicit $exec
+        S_ENDPGM 0, implicit %r";
+    for (gpu, stays_scalar) in [(GFX942, true), (crate::support::Gpu("gfx1250", ""), false)] {
+        let fixed = gpu.fix(&gpu.function("f", body)).unwrap();
+        gpu.verify(&fixed);
+        assert_eq!(fixed.contains("%v:sreg_64"), stays_scalar, "{fixed}");
+    }
+}

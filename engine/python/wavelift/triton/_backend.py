@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import hashlib
+import inspect
 import os
 import shlex
 import tempfile
@@ -14,16 +15,20 @@ from pathlib import Path
 from typing import Any
 
 from triton import knobs
+from triton.backends.amd import compiler
 from triton.backends.amd.compiler import HIPBackend
+from triton.runtime.cache import get_cache_manager
 
 from .. import executable
 from . import _guard, _pool
 from ._job import Failure, Files, Job, step
-from ._report import METADATA_KEY, Comparison, tell, warn
+from ._report import METADATA_KEY, Comparison, stored_in, tell, warn
 from ._switch import flag, is_enabled
 
 #: The option that says whether a kernel goes through wavelift.
 OPTION = "wavelift"
+#: The key in a kernel's metadata that says that the next process should try again.
+RETRY_KEY = "wavelift_retry"
 
 #: Our build counts as hung after so many seconds, and so many times as long as Triton's.
 PATIENCE_SECONDS, PATIENCE_FACTOR = 60.0, 20.0
@@ -38,12 +43,24 @@ def identity() -> tuple[Path, str]:
     return command, digest.hexdigest()
 
 
+def is_patched() -> bool:
+    """Whether the program has changed Triton's last stages. A worker would run them as they were."""
+    stages = [HIPBackend.make_amdgcn, HIPBackend.make_hsaco]
+    if not all(map(inspect.isfunction, stages)):
+        return True
+    called = [vars(compiler).get(name) for stage in stages for name in stage.__code__.co_names]
+    functions = filter(inspect.isfunction, [*stages, *called, compiler.llvm.translate_to_asm])
+    return any(function.__code__.co_filename != compiler.__file__ for function in functions)
+
+
 def reason_to_abstain(ir: str, options: Any) -> str | None:
     """What the kernel or the user asks for that only Triton's own code generator does."""
+    has_second_llvm, is_young = hasattr(compiler, "compile_amdgpu"), options.arch.startswith(("gfx125", "gfx13"))
     reasons = {
         "it uses IGLP_OPT, which only LLVM's scheduler carries out": "@llvm.amdgcn.iglp.opt(" in ir,
         "it names a strategy of LLVM's scheduler": '"amdgpu-sched-strategy"=' in ir,
-        f"Triton cannot stop at MIR for {options.arch}": options.arch.endswith("-strict"),
+        f"only Triton's second LLVM works round the faults of {options.arch}": has_second_llvm and is_young,
+        "the program has patched Triton's back end": is_patched(),
         "TRITON_SWAP_MIR is set": knobs.amd.swap_mir,
         "TRITON_AMD_CODEGEN_PATH is set": getattr(knobs.amd, "codegen_path", None),
         "TRITON_ENABLE_ASAN is set": knobs.compilation.enable_asan,
@@ -60,6 +77,8 @@ class Backend(HIPBackend):  # type: ignore[misc]  # Triton has no py.typed.
         # Read once, so that the cache's key and the build agree.
         self.scheduler_options = os.environ.get("WAVELIFT_OPTIONS", "")
         self.code_objects: dict[str, bytes] = {}
+        # Triton's stages are static methods, and a hook may call them on the class.
+        self.make_amdgcn, self.make_hsaco = self.build_both, self.link
 
     def parse_options(self, given: dict[str, Any]) -> Any:
         """Options are part of the cache's key, and follow a kernel to the thread that compiles it."""
@@ -80,7 +99,18 @@ class Backend(HIPBackend):  # type: ignore[misc]  # Triton has no py.typed.
                 _pool.prepare()
         super().add_stages(stages, options, *rest)
 
-    def make_amdgcn(self, ir: str, metadata: dict[str, Any], options: Any) -> Any:
+    def pack_metadata(self, metadata: Any) -> Any:
+        """Triton calls this once for each kernel that it has compiled, or has found in its cache."""
+        if flag("WAVELIFT_LOG") and (comparison := stored_in(metadata)):
+            tell(f"wavelift: {metadata.name} ({self.target.arch}): {comparison}")
+        if getattr(metadata, RETRY_KEY, False):
+            # Without its index, an entry is not found.
+            with suppress(Exception):
+                for index in Path(get_cache_manager(metadata.hash).cache_dir).glob("__grp__*"):
+                    index.unlink()
+        return super().pack_metadata(metadata)
+
+    def build_both(self, ir: str, metadata: dict[str, Any], options: Any) -> Any:
         if not getattr(options, OPTION, False):
             return super().make_amdgcn(ir, metadata, options)
         with ExitStack() as stack:
@@ -89,8 +119,7 @@ class Backend(HIPBackend):  # type: ignore[misc]  # Triton has no py.typed.
             plain = super().make_amdgcn(ir, metadata, options)
             comparison = contest.finish(plain, metadata["name"])
         metadata[METADATA_KEY] = dataclasses.asdict(comparison)
-        if flag("WAVELIFT_LOG"):
-            tell(f"wavelift: {metadata['name']} ({options.arch}): {comparison}")
+        metadata[RETRY_KEY] = contest.failure is not None and contest.failure.is_passing
         if comparison.kept == "triton":
             return plain
         if knobs.amd.dump_amdgcn:
@@ -98,7 +127,7 @@ class Backend(HIPBackend):  # type: ignore[misc]  # Triton has no py.typed.
         self.code_objects = {contest.assembly: contest.code_object}
         return contest.assembly
 
-    def make_hsaco(self, assembly: str, metadata: dict[str, Any], options: Any) -> Any:
+    def link(self, assembly: str, metadata: dict[str, Any], options: Any) -> Any:
         """The worker has linked our build already, unless a hook has changed it since."""
         return self.code_objects.get(assembly) or super().make_hsaco(assembly, metadata, options)
 

@@ -40,9 +40,11 @@ class Files:
 class Failure(Exception):
     """Why there is no build of ours."""
 
-    def __init__(self, step: str, cause: str) -> None:
+    def __init__(self, step: str, cause: str, is_passing: bool = False) -> None:
         super().__init__(f"while {step}: {cause}")
         self.step, self.cause = step, cause
+        #: Whether the machine is to blame, so that another try may succeed.
+        self.is_passing = is_passing
 
 
 @contextmanager
@@ -53,7 +55,8 @@ def step(name: str) -> Iterator[None]:
     except Failure:
         raise
     except Exception as error:
-        raise Failure(name, str(error) or type(error).__name__) from error
+        is_passing = isinstance(error, OSError | MemoryError)
+        raise Failure(name, str(error) or type(error).__name__, is_passing) from error
 
 
 def first_error(output: str) -> str | None:

@@ -74,7 +74,7 @@ class Worker:
             with self.socket.makefile("rb") as replies:
                 line = replies.readline()
         except TimeoutError:
-            raise Failure("waiting", f"the worker has not finished after {seconds:.0f} s") from None
+            raise Failure("waiting", f"the worker has not finished after {seconds:.0f} s", is_passing=True) from None
         except ConnectionError:
             line = b""
         status = None if line else self.process.wait(seconds)
@@ -84,7 +84,8 @@ class Worker:
         if status is not None:
             ending = f"was ended by signal {-status}" if status < 0 else f"ended with status {status}"
             cause = first_error(output) or output.strip().rpartition("\n")[2]
-            raise Failure("running LLVM", f"the worker {ending}: {cause}".removesuffix(": "))
+            is_killed = -status in (signal.SIGKILL, signal.SIGTERM)
+            raise Failure("running LLVM", f"the worker {ending}: {cause}".removesuffix(": "), is_killed)
         reply = json.loads(line)
         self.is_reusable, self.idle_since = reply["is_reusable"], time.monotonic()
         if reply["failure"]:

@@ -60,7 +60,11 @@ class Comparison:
 
 def comparison(kernel: Any) -> Comparison | None:
     """How the builds of a `CompiledKernel` compare, or `None` if wavelift was off for it."""
-    stored = getattr(kernel.metadata, METADATA_KEY, None)
+    return stored_in(kernel.metadata)
+
+
+def stored_in(metadata: Any) -> Comparison | None:
+    stored = getattr(metadata, METADATA_KEY, None)
     if stored is None:
         return None
     builds = {name: stored[name] and Figures(**stored[name]) for name in ("triton", "wavelift")}

@@ -62,9 +62,8 @@ class Route:
         with step("scheduling"):
             self.schedule(gpu, features)
         # Triton switches off both of LLVM's schedulers, though we replace only the first.
-        passes = ["enable-post-misched", *(["enable-misched"] if self.leaves_order_to_llvm() else [])]
-        path = str(self.files.scheduled)
-        assembly: str = llvm.translate_mir_to_asm(path, triple, gpu, features, flags + passes, fuses, False)
+        path, flags = str(self.files.scheduled), [*flags, "enable-post-misched"]
+        assembly: str = llvm.translate_mir_to_asm(path, triple, gpu, features, flags, fuses, False)
         return assembly
 
     def compile_amdgpu(
@@ -72,10 +71,9 @@ class Route:
     ) -> str:
         """What Triton 3.9 calls, to reach a second LLVM. That one cannot read MIR, so we take the first."""
         ir = allow_contraction(ir) if settings["enable_fp_fusion"] else ir
+        # That one gets bitcode, in which LLVM brings this attribute up to date. In text it would be ignored.
+        ir = ir.replace('"denormal-fp-math-f32"="preserve-sign"', "denormal_fpenv(float: preservesign)")
         return self.translate_to_asm(ir, triple, gpu, features, flags, False, False, settings["canonicalize_gep"])
-
-    def leaves_order_to_llvm(self) -> bool:
-        return "--pass=none" in "=".join(self.job.scheduler_options)
 
     def schedule(self, gpu: str, features: str) -> None:
         job, files = self.job, self.files
@@ -114,7 +112,7 @@ def serve() -> None:
                 with step("building"):
                     route.build()
             except Failure as caught:
-                failure = [caught.step, caught.cause]
+                failure = [caught.step, caught.cause, caught.is_passing]
             # LLVM cannot forget that a flag was given, and the next kernel may be for another GPU.
             reply = {"failure": failure, "is_reusable": not route.has_set_flags}
             parent.sendall(f"{json.dumps(reply)}\n".encode())

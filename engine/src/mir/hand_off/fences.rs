@@ -1,7 +1,7 @@
 //! Fences: the number of their scope, and the annotation that relaxes them.
 
 use ahash::AHashMap;
-use wavelift_components::target::opcode;
+use wavelift_components::target::{Release, opcode};
 use wavelift_components::{Operand, Span};
 
 use crate::mir::ir::{IrFunction, SINGLE_THREAD_SCOPE, decode_name, split_name, sync_scope};
@@ -14,10 +14,10 @@ const SYSTEM: i64 = 1;
 /// The orderings of fences, and LLVM's numbers for them.
 const ORDERINGS: [(&str, i64); 4] = [("acquire", 4), ("release", 5), ("acq_rel", 6), ("seq_cst", 7)];
 
-/// What stands before and after `mmra !N` in an instruction's trailer. llc prints that but cannot read it. It only
+/// What stands before and after `mmra !N` in an instruction's trailer, if llc prints that but cannot read it. It only
 /// exempts address spaces from an ordering, so the instruction is right without it.
-pub(in crate::mir) fn relaxation(trailer: &str) -> Option<(&str, &str)> {
-    let (before, rest) = trailer.split_once("mmra !")?;
+pub(in crate::mir) fn relaxation(release: Release, trailer: &str) -> Option<(&str, &str)> {
+    let (before, rest) = trailer.split_once("mmra !").filter(|_| release < Release::Llvm23)?;
     let after = rest.trim_start_matches(|character: char| character.is_ascii_digit());
     Some((before.trim_end_matches([',', ' ']), after.trim_start_matches([',', ' '])))
 }

@@ -52,7 +52,7 @@ impl BodyReader<'_, '_> {
         let (instruction, operands) =
             (Instruction { opcode, flags }, &mut self.staging.operands[first_operand..]);
         let is_loadable = (self.target.wave_size() == 64 || narrow_vcc(instruction.opcode, operands))
-            && relaxation(self.cursor.slice(annotations.trailer)).is_none();
+            && relaxation(self.target.release(), self.cursor.slice(annotations.trailer)).is_none();
         self.staging.instructions.push(StagedInstruction {
             instruction,
             operands: first_operand..self.staging.operands.len(),

@@ -16,11 +16,13 @@ const TEXT: u64 = 0x10_ffff_f000;
 pub const OFFSET_TABLE: u64 = 0x10_f000_0000;
 
 /// The starts of opcodes that only wait, hint or manage caches. Here every instruction ends before the next begins.
-const NO_EFFECT: [&str; 16] = [
+const NO_EFFECT: [&str; 17] = [
     "S_WAIT",
     "S_NOP",
     "V_NOP",
     "S_DELAY_ALU",
+    // MIR names a VGPR beyond the first 256 by its whole number.
+    "S_SET_VGPR_MSB",
     "S_CLAUSE",
     "S_SETPRIO",
     "S_SLEEP",
@@ -39,6 +41,8 @@ const NO_EFFECT: [&str; 16] = [
 const DEALLOCATE_VGPRS: i64 = 3;
 /// `S_SETREG`'s operands for all 32 bits of either half of the flat scratch address, on GFX10.
 const FLAT_SCRATCH_HALVES: [u16; 2] = [31 << 11 | 20, 31 << 11 | 21];
+/// That for the bit of `MODE` which says how gfx1250 repeats an access after a page fault.
+const REPLAY_MODE: i64 = 25 << 6 | 1;
 
 pub struct Code<'a> {
     pub steps: Vec<Step<'a>>,
@@ -219,6 +223,7 @@ fn decode(it: &Instruction, kernel: &Kernel, block: impl Fn(u32) -> Option<usize
             let result = Register::Scalar { first: FLAT_SCRATCH + half, dwords: 1 };
             Action::Compute(Computation::simple("S_MOV_B32", result, &[source])?)
         }
+        ("S_SETREG_IMM32_B32", _) if it.source(1)? == Register::Constant(REPLAY_MODE) => Action::Nothing,
         ("S_ENDPGM", _) => Action::End,
         ("S_TRAP", _) => Action::Stop(Stop::Fault("the kernel traps".into())),
         _ => (Transfer::decode(it, kernel).map(Action::Transfer))
