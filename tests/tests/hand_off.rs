@@ -239,5 +239,43 @@ fn named_barriers_are_refused() {
           call void @llvm.amdgcn.s.barrier.join(ptr addrspace(3) @bar)
           ret void
         }"#;
-    assert!(refusal("gfx1250", ir).contains("how many named barriers"));
+    let wrapped = ir.replace(r#"target("amdgcn.named.barrier", 0)"#, "%Barrier");
+    for ir in [ir, &format!("%Barrier = type {{ target(\"amdgcn.named.barrier\", 0) }}\n{wrapped}")] {
+        assert!(refusal("gfx1250", ir).contains("how many named barriers"));
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_kernel_gets_the_registers_of_callees_behind_a_cycle() {
+    let function = |name: &str, scope: &str, calls: &[&str]| {
+        let calls: String = calls.iter().map(|callee| format!("call void @{callee}()\n")).collect();
+        format!("define {name}() noinline {{\n{calls}fence syncscope(\"{scope}\") seq_cst\nret void\n}}\n")
+    };
+    let ir = [
+        function("amdgpu_kernel void @k", "wavefront", &["even"]),
+        function("hidden void @odd", "agent", &["leaf", "even"]),
+        function("hidden void @even", "workgroup", &["odd"]),
+        "define hidden void @leaf() {\ncall void asm sideeffect \"\", \"~{v100}\"()\nret void\n}".to_owned(),
+    ];
+    let Builds { plain, unrepaired, repaired } = builds("gfx942", "amdgcn-amd-amdhsa", &ir.concat());
+    let telling = |assembly: &str| {
+        let marks = [".vgpr_count", "buffer_inv", "buffer_wbl2", "Begin function"];
+        Vec::from_iter(
+            assembly.lines().filter(|line| marks.iter().any(|mark| line.contains(mark))).map(str::to_owned),
+        )
+    };
+    assert_eq!(telling(&repaired), telling(&plain));
+    assert_ne!(telling(&unrepaired.unwrap()).last(), telling(&plain).last());
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_function_that_nothing_reaches_leaves_its_comdat() {
+    let unused = "$unused = comdat any\ndefine internal void @unused() comdat { ret void }\n";
+    assert!(
+        builds("gfx942", "amdgcn-amd-amdhsa", &(unused.to_owned() + &storing_group_id("")))
+            .repaired
+            .contains("s_endpgm")
+    );
 }

@@ -23,10 +23,27 @@ fn without_repairs(mir: String) -> String {
     mir.split_inclusive('\n').filter(is_kept).collect()
 }
 
+/// `mir` with the IR's definitions in the order of the machine functions, which is one more repair.
+fn in_emitted_order(mir: &str) -> String {
+    let names = mir.lines().filter_map(|line| Some(format!("@{}(", line.strip_prefix("name:")?.trim())));
+    let definition = |name: String| {
+        let head = mir
+            .lines()
+            .find(|line| line.starts_with("  define ") && line.ends_with('{') && line.contains(&name))?;
+        let start = mir.find(head)?;
+        Some(start..start + mir[start..].find("\n  }\n")?)
+    };
+    let emitted: Vec<_> = names.filter_map(definition).collect();
+    let (mut places, mut text) = (emitted.clone(), mir.to_owned());
+    places.sort_by_key(|place| place.start);
+    places.into_iter().zip(emitted).rev().for_each(|(place, moved)| text.replace_range(place, &mir[moved]));
+    text
+}
+
 /// Returns whether llc can load the file at all.
 fn round_trips(file: &CorpusFile) -> Result<bool, String> {
     let normal_form = |mir: &str| llvm::run_pass(&file.gpu, &file.features, "none", mir).map(without_repairs);
-    let input = llvm::loadable(&file.text);
+    let input = in_emitted_order(&llvm::loadable(&file.text));
     let Ok(expected) = normal_form(&input) else { return Ok(false) };
     let copied = try_optimise(Pipeline::none(), file.options(), &file.text)?;
     if copied != input {

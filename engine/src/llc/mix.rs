@@ -18,14 +18,17 @@ impl Compiler {
         names: &[String],
     ) -> Option<String> {
         let repaired = |module: &Module| Some(Resumable::new(module, machine).ok()?.mir);
-        let scheduled =
-            self.llc(machine, &["-x=mir", "-run-pass=machine-scheduler"], repaired(selected)?.as_bytes());
-        let theirs = Module::parse(repaired(&parse(scheduled.ok()?.output).ok()?)?).ok()?;
-        let ours = Module::parse(ours.to_owned()).ok()?;
-        // Functions refer to the module's metadata by number.
-        if !ours.metadata_lines().eq(theirs.metadata_lines()) {
-            return None;
-        }
+        let after = |pass: &str, mir: &str| {
+            let printed = self.llc(machine, &["-x=mir", pass], mir.as_bytes()).ok()?;
+            Module::parse(repaired(&parse(printed.output).ok()?)?).ok()
+        };
+        let theirs = after("-run-pass=machine-scheduler", &repaired(selected)?)?;
+        // Functions refer to the module's metadata by number, and llc numbers it anew if functions have moved.
+        let fits = |ours: &Module| ours.metadata_lines().eq(theirs.metadata_lines());
+        let ours = Module::parse(ours.to_owned())
+            .ok()
+            .filter(fits)
+            .or_else(|| after("-run-pass=none", ours).filter(fits))?;
         let engine = Engine::new(Pipeline::none(), machine.read.clone());
         let names_in =
             |module| Some(engine.inspect(module, |_| ()).ok()?.into_iter().map(|function| function.name));

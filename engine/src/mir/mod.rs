@@ -79,14 +79,19 @@ impl Module {
         if text.len() > MAX_SOURCE_BYTES {
             return Err(ReadError::general(format!("the file is larger than {MAX_SOURCE_BYTES} bytes")));
         }
-        let source = stream::normalise(text);
+        let mut source = stream::normalise(text);
         let locate = |fault: error::Fault| fault.locate(&source);
         let stream = stream::split(&source).map_err(locate)?;
-        let ir = ir::IrModule::scan(&source, stream.ir).map_err(locate)?;
+        let mut ir = ir::IrModule::scan(&source, stream.ir).map_err(locate)?;
+        ir.set_emitted(stream.functions.iter().filter_map(|&document| hand_off::name_in(&source, document)));
         let [triple, data_layout, keys] =
             [ir.triple, ir.data_layout, stream.functions.first().copied().unwrap_or_default()]
                 .map(|span| &source[span.range()]);
         let release = release::release_of(triple, data_layout, keys);
+        // That llc prints a memory operand's pointer as `poison`, and reads only `undef`. All positions stay.
+        if release == Release::Llvm19 {
+            source = source.replace(" poison`", "  undef`");
+        }
         let mut module = Self {
             source: Arc::new(source),
             ir,

@@ -23,7 +23,7 @@ const MASK_OPERATIONS: [Opcode; 7] = [
 ];
 
 /// Besides those and memory accesses, the opcodes whose scalar operands the program must keep uniform.
-const UNIFORM_BY_DEFINITION: [Opcode; 11] = [
+const UNIFORM_BY_DEFINITION: [Opcode; 15] = [
     opcode!("V_READLANE_B32"),
     opcode!("V_WRITELANE_B32"),
     opcode!("V_PERMLANE16_B32_e64"),
@@ -35,6 +35,10 @@ const UNIFORM_BY_DEFINITION: [Opcode; 11] = [
     opcode!("V_PERMLANE_IDX_GEN_B32_e64"),
     opcode!("SI_INIT_M0"),
     opcode!("S_SLEEP_VAR"),
+    opcode!("TENSOR_LOAD_TO_LDS"),
+    opcode!("TENSOR_LOAD_TO_LDS_D2"),
+    opcode!("TENSOR_STORE_FROM_LDS"),
+    opcode!("TENSOR_STORE_FROM_LDS_D2"),
 ];
 
 /// A scalar base address is selected only where it is uniform.

@@ -148,3 +148,14 @@ fn a_memory_operand_may_name_too_few_bytes_or_memories() {
     expect(Verdict::ORDERED, "gfx1201", global, transfer);
     expect(Verdict::FREE, "gfx1201", global, local);
 }
+
+#[test]
+fn an_argument_on_the_stack_is_read_before_a_tail_call_overwrites_it() {
+    let load = "%0:vgpr_32 = SCRATCH_LOAD_DWORD_SADDR $sgpr32, 0, 0, implicit $exec, implicit $flat_scr \
+        :: (invariant load (s32), addrspace 5)";
+    let store = "SCRATCH_STORE_DWORD_SADDR $vgpr0, $sgpr32, 0, 0, implicit $exec, implicit $flat_scr \
+        :: (store (s32), addrspace 5)";
+    let [before, after] = [[load, store], [store, load]]
+        .map(|[first, second]| kernel("", &format!("bb.0:\n{first}\n{second}\nS_ENDPGM 0, implicit %0")));
+    assert_eq!(verdict("gfx942", &before, &after), Verdict::ORDERED);
+}

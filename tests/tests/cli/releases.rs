@@ -161,3 +161,19 @@ fn the_plugin_is_not_loaded_into_another_release() {
     let command = format!("compile ir/blur.gfx942.ll -o - --llc llc-19 --plugin {}", llvm::plugin());
     Sandbox::new().run(&command).exits(1).says("the plugin is for LLVM 22, and llc is from LLVM 19");
 }
+
+#[test]
+#[ignore = "needs LLVM 19"]
+fn llvm_19_takes_a_load_into_lds_back() {
+    let sandbox = Sandbox::new();
+    let load = "call void @llvm.amdgcn.global.load.lds(ptr addrspace(1) %p, ptr addrspace(3) %l, i32 4, i32 0, i32 0)";
+    sandbox.write(
+        "k.ll",
+        format!(
+            "define amdgpu_kernel void @k(ptr addrspace(1) %p, ptr addrspace(3) %l) {{ {load} ret void }}"
+        ),
+    );
+    let ran =
+        sandbox.run("compile k.ll -o - --mcpu gfx942 --llc llc-19").succeeds().prints("global_load_lds");
+    assert!(!ran.stderr.contains("llc"), "{}", ran.stderr);
+}

@@ -46,6 +46,17 @@ fn a_per_lane_value_for_an_sgpr_is_the_same_error_on_each_route() {
 
 #[test]
 #[ignore = "needs LLVM 22 and the plugin"]
+fn a_tensor_descriptor_is_uniform_by_definition() {
+    let input = "define void @f(<4 x i32> %first, <8 x i32> %second) {
+        call void @llvm.amdgcn.tensor.load.to.lds.d2(<4 x i32> %first, <8 x i32> %second, i32 0)
+        ret void
+    }";
+    let ran = llc_with(&llvm::plugin(), "gfx1250", &[], input).unwrap();
+    assert_eq!((ran.output.matches("v_readfirstlane").count(), &*ran.diagnostics), (12, ""));
+}
+
+#[test]
+#[ignore = "needs LLVM 22 and the plugin"]
 fn a_live_scc_survives_on_each_route() {
     let plugin = llvm::plugin();
     let sets_scc = |assembly: &str| {

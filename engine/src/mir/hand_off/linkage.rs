@@ -30,17 +30,24 @@ pub(in crate::mir) fn ir_repairs(module: &Module) -> Vec<Patch> {
     };
     let dynamic_lds: Vec<_> =
         ir.globals(source).filter(|(_, definition)| is_dynamic_lds(definition)).collect();
+    // Plain llc emits callees first, and a resumed one goes by the IR. Where calls form a cycle, a function's
+    // register counts cover only what was emitted before it.
+    let moved = |(place, moved): (Span, Span)| (place, source[moved.range()].to_owned());
+    let mut patches: Vec<_> = ir.moves().into_iter().map(moved).collect();
     if dynamic_lds.is_empty() && functions.iter().all(|(_, function)| function.local_linkage().is_none()) {
-        return Vec::new();
+        return patches;
     }
 
     let selected: AHashMap<_, _> = module.documents.iter().filter_map(|&span| read(source, span)).collect();
-    let (mut patches, mut globals) = (Vec::new(), Vec::new());
+    let mut globals = Vec::new();
     for (name, function) in &functions {
         let is_kernel = function.calling_convention() == CallingConvention::Kernel;
         match (selected.get(*name), function.local_linkage()) {
             // llc selects no code for a function that nothing can reach, and crashes on resuming without any.
-            (None, Some(linkage)) => patches.push((span_of(source, linkage), "available_externally".into())),
+            (None, Some(linkage)) => {
+                patches.push((span_of(source, linkage), "available_externally".into()));
+                patches.extend(function.comdat().map(|comdat| (span_of(source, comdat), String::new())));
+            }
             (Some(selected), _) if is_kernel && uses_dynamic_lds(function, selected, &dynamic_lds) => {
                 globals.push(dynamic_lds_marker(function));
             }

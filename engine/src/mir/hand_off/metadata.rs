@@ -11,15 +11,15 @@ use super::{HandOff, LossKind};
 use crate::mir::Module;
 use crate::mir::ir::{decode_name, split_name};
 use crate::mir::stream::span_of;
-use crate::mir::yaml::{sections, unquote};
+use crate::mir::yaml::unquote;
 
 /// Facts that code is right without. The last is inline assembly's place in the source.
 const HINTS: [&str; 5] = [", !tbaa !", ", !alias.scope !", ", !noalias !", ", !range !", ", !"];
 const ESSENTIAL: [&str; 3] = ["debug-location !", "debug-info-variable: '!", "pcsections !"];
 
-fn name_in(source: &str, document: Span) -> Option<String> {
-    let name = sections(source, document).ok()?.into_iter().find(|section| section.key == "name")?;
-    Some(unquote(name.value.trim_ascii_start()))
+/// The name of a document's function.
+pub(in crate::mir) fn name_in(source: &str, document: Span) -> Option<String> {
+    source[document.range()].lines().find_map(|line| Some(unquote(line.strip_prefix("name:")?.trim())))
 }
 
 /// The documents whose numbers cannot be trusted, in order.
@@ -29,7 +29,9 @@ pub(in crate::mir) fn stale_documents(module: &Module) -> Vec<Span> {
     }
     let (mut stale, mut earliest) = (Vec::new(), u32::MAX);
     for &document in module.documents.iter().rev() {
-        let Some(start) = name_in(&module.source, document).and_then(|name| module.ir.start_of(&name)) else {
+        let Some(start) =
+            name_in(&module.source, document).and_then(|name| Some(module.ir.definition(&name)?.start))
+        else {
             continue;
         };
         stale.extend((earliest < start).then_some(document));

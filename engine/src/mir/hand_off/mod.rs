@@ -20,7 +20,7 @@ use super::write::Patch;
 use super::{Location, Module, ReadError};
 pub(super) use fences::{relaxation, renumber_fence_scopes};
 pub(super) use linkage::ir_repairs;
-pub(super) use metadata::{blank_hints, stale_documents};
+pub(super) use metadata::{blank_hints, name_in, stale_documents};
 
 /// What to do with a function that cannot go through text.
 pub(super) const OTHER_ROUTES: &str = "build it from its IR, with `wavelift compile` or the plugin";

@@ -24,6 +24,8 @@ pub(super) use syntax::{decode_name, split_name};
 /// The only synchronisation scope with a name that LLVM knows before it reads a module.
 pub(super) const SINGLE_THREAD_SCOPE: &str = "singlethread";
 
+const NAMED_BARRIER: &str = "target(\"amdgcn.named.barrier\"";
+
 /// Where the things of an IR module are defined.
 #[derive(Debug, Default)]
 pub(super) struct IrModule {
@@ -40,7 +42,10 @@ pub(super) struct IrModule {
     metadata: AHashMap<u32, Span>,
     /// The variables that are named barriers, by their names as written.
     pub named_barriers: Vec<Span>,
-    /// The names of synchronisation scopes, as they first appear.
+    has_barrier_type: bool,
+    /// The definitions of the functions that have code, in the order in which llc emits them.
+    emitted: Vec<Span>,
+    /// The names of synchronisation scopes, as they first appear in what is written.
     sync_scopes: OnceLock<Vec<Span>>,
 }
 
@@ -79,11 +84,13 @@ impl IrModule {
             }
             Some(b'@') => {
                 let (name, rest) = split_name(&line[1..]);
-                if rest.contains("target(\"amdgcn.named.barrier\"") {
+                if rest.contains(NAMED_BARRIER) || self.has_barrier_type && rest.contains(" %") {
                     self.named_barriers.push(span_of(source, name));
                 }
                 self.globals.insert(name.to_owned(), span_of(source, rest));
             }
+            // Types stand before variables. Any of a named type may then hold a barrier.
+            Some(b'%') if line.contains(" = type ") => self.has_barrier_type |= line.contains(NAMED_BARRIER),
             Some(b'a') if line.starts_with("attributes #") => {
                 if let Some((number, group)) = definition(&line["attributes #".len()..]) {
                     self.attribute_groups
@@ -113,9 +120,23 @@ impl IrModule {
         functions.into_iter().map(|(name, _)| name.as_str()).collect()
     }
 
-    /// Where a function's definition begins.
-    pub fn start_of(&self, name: &str) -> Option<u32> {
-        Some(self.functions.as_ref()?.get(name)?.start)
+    /// Where a function is defined.
+    pub fn definition(&self, name: &str) -> Option<Span> {
+        self.functions.as_ref()?.get(name).copied()
+    }
+
+    /// Notes the order in which llc has selected the functions.
+    pub fn set_emitted(&mut self, names: impl Iterator<Item = String>) {
+        let mut seen = AHashSet::new();
+        self.emitted =
+            names.filter_map(|name| self.definition(&name)).filter(|span| seen.insert(span.start)).collect();
+    }
+
+    /// Each place of a definition, and the one that must be written there for a resumed llc to keep that order.
+    pub fn moves(&self) -> Vec<(Span, Span)> {
+        let mut places = self.emitted.clone();
+        places.sort_by_key(|span| span.start);
+        places.into_iter().zip(self.emitted.iter().copied()).filter(|(place, moved)| place != moved).collect()
     }
 
     /// Each global variable's name as it is written, and what follows that.
@@ -127,7 +148,13 @@ impl IrModule {
     pub fn sync_scope_rank(&self, source: &str, name: &str) -> Option<usize> {
         let scopes = self.sync_scopes.get_or_init(|| {
             let mut seen = AHashSet::from_iter([SINGLE_THREAD_SCOPE, ""]);
-            let names = instructions(&source[self.whole.range()]).map(sync_scope);
+            let (mut pieces, mut copied) = (Vec::new(), self.whole.start);
+            for (place, moved) in self.moves() {
+                pieces.extend([Span { start: copied, end: place.start }, moved]);
+                copied = place.end;
+            }
+            pieces.push(Span { start: copied, ..self.whole });
+            let names = pieces.iter().flat_map(|piece| instructions(&source[piece.range()])).map(sync_scope);
             names.filter(|name| seen.insert(name)).map(|name| span_of(source, name)).collect()
         });
         scopes.iter().position(|scope| &source[scope.range()] == name)
@@ -195,6 +222,11 @@ impl<'a> IrFunction<'a> {
     /// The keyword that keeps the function within its module, if it has one.
     pub fn local_linkage(&self) -> Option<&'a str> {
         self.head.split_whitespace().find(|word| matches!(*word, "internal" | "private"))
+    }
+
+    /// The words that put it in a comdat.
+    pub fn comdat(&self) -> Option<&'a str> {
+        self.attributes.last()?.split(' ').find(|word| *word == "comdat" || word.starts_with("comdat("))
     }
 
     /// Whether a parameter is marked `inreg`.

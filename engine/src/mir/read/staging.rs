@@ -6,9 +6,9 @@ use bevy_ecs::prelude::*;
 use smallvec::smallvec;
 use wavelift_components::target::{OpcodeFlags, OpcodeRoles};
 use wavelift_components::{
-    AddressSpace, Annotations, Block, Body, InRegion, Instruction, Layout, MemoryAccess, MemoryFacts,
-    Operand, OperandOf, Operands, Origin, PhysicalLiveIns, Region, Regions, Registers, Successors,
-    VirtualRegister,
+    AccessFlags, AddressSpace, Annotations, Block, Body, InRegion, Instruction, Layout, MemoryAccess,
+    MemoryFacts, Operand, OperandOf, Operands, Origin, PhysicalLiveIns, Region, Regions, Registers,
+    Successors, VirtualRegister,
 };
 
 const SHORT_POINTERS: [AddressSpace; 4] =
@@ -102,6 +102,10 @@ impl Staging {
                 // An asynchronous transfer names only one of its two memories.
                 if is_alone && opcode.roles().contains(OpcodeRoles::LDS_DMA) {
                     *access = MemoryAccess { flags: access.flags, ..MemoryAccess::default() };
+                }
+                // GlobalISel calls an argument on the stack invariant, though a tail call may overwrite it.
+                if access.address_space == AddressSpace::PRIVATE {
+                    access.flags.remove(AccessFlags::INVARIANT);
                 }
                 // A load into LDS writes a row for the whole wave, but shows one lane's share.
                 let is_whole =
