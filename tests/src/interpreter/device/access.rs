@@ -41,6 +41,9 @@ const WORDS: &str = "S DS FLAT GLOBAL SCRATCH BUFFER VBUFFER LOAD STORE READ WRI
     ATOMIC RTN MIN MAX DWORD DWORDX2 DWORDX3 DWORDX4 DWORDX8 DWORDX16 B32 B64 B96 B128 U32 U64 I32 I64 X2 D16 HI \
     IMM SGPR SADDR SVS ST OFFSET OFFEN ec gfx9 agpr t16";
 
+/// The bit of the cache policy with which gfx1250 counts an offset in elements.
+const SCALED: i64 = 1 << 11;
+
 pub struct Memories<'a> {
     pub global: &'a mut Global,
     pub lds: &'a mut [u8],
@@ -68,7 +71,8 @@ enum Direction {
 pub struct Access {
     space: Space,
     direction: Direction,
-    terms: Vec<Register>,
+    /// What the address is the sum of, each with its factor.
+    terms: Vec<(Register, u64)>,
     /// The constant offset of each dword.
     offsets: Vec<i64>,
     /// Each dword that is stored.
@@ -132,9 +136,12 @@ impl Access {
                 (0..dwords).map(|at| offset + 4 * at).collect()
             }
         };
-        let mut terms: Vec<_> = [Sbase, Saddr, Vaddr, Addr].into_iter().filter_map(named).collect();
-        terms.extend(named(Soffset).filter(|_| space == Space::Scalar));
         let narrow = NARROW.iter().find(|(words, ..)| words.iter().any(says));
+        let is_scaled = it.immediate(opcode, Cpol).is_some_and(|policy| policy & SCALED != 0);
+        let size = narrow.map_or(4 * dwords as u64, |&(_, bytes, _)| bytes as u64);
+        let index = named(if space == Space::Scalar { Soffset } else { Vaddr });
+        let bases = [Sbase, Saddr, Addr].into_iter().filter_map(named).map(|base| (base, 1));
+        let terms = bases.chain(index.map(|index| (index, if is_scaled { size } else { 1 }))).collect();
         Some(Self {
             space,
             direction,
@@ -149,7 +156,10 @@ impl Access {
 
     pub fn run(&self, wave: &mut Wave, memories: &mut Memories) -> Result<(), Stop> {
         for lane in lanes_of(if self.space == Space::Scalar { 1 } else { wave.exec() }) {
-            let base = self.terms.iter().fold(0u64, |sum, &term| sum.wrapping_add(wave.read(term, lane)));
+            let base = self
+                .terms
+                .iter()
+                .fold(0u64, |sum, &(term, factor)| sum.wrapping_add(wave.read(term, lane) * factor));
             let addresses = self.offsets.iter().map(|&offset| base.wrapping_add_signed(offset)).enumerate();
             let mut values = [0; 16];
             if !matches!(self.direction, Direction::Store) {

@@ -234,13 +234,29 @@ fn decode(it: &Instruction, kernel: &Kernel, block: impl Fn(u32) -> Option<usize
 
 /// `V_DUAL_{X}_X_{Y}_{generation}` has both results, then the sources of X, then those of Y.
 fn dual(it: &Instruction, kernel: &Kernel) -> Option<Action> {
-    let (x, y) = it.name.strip_prefix("V_DUAL_")?.rsplit_once("_gfx")?.0.split_once("_X_")?;
+    let names = it.name.strip_prefix("V_DUAL_")?.rsplit_once("_gfx")?.0;
+    let is_long = names.ends_with("_e96");
+    let (x, y) = names.trim_end_matches("_e96").split_once("_X_")?;
     let (results, sources) = it.operands.split_at_checked(2)?;
     let mut sources = sources.iter().copied();
     let mut half = |name: &str, result| {
-        let opcode = Opcode::named(&format!("V_{name}"))?;
-        let operands =
-            [result].into_iter().chain(sources.by_ref().take(opcode.operand_count() - 1)).collect();
+        use wavelift::components::target::OperandName::*;
+        // A half of the long form is a VOP3 without what follows its sources. `BITOP2` has no third one.
+        let long = name.replace("_e32", "_e64").replace("BITOP2", "BITOP3");
+        let opcode = Opcode::named(&format!("V_{}", if is_long { &long } else { name }))?;
+        let left_out = [
+            Some(Clamp),
+            Some(Omod),
+            name.contains("BITOP2").then_some(Src2),
+            name.contains("FMAC").then_some(Src2Modifiers),
+        ];
+        let is_left_out =
+            |slot| left_out.into_iter().flatten().any(|name| opcode.operand_index(name) == Some(slot));
+        let operand = |slot| if is_left_out(slot) { Some(Operand::Immediate(0)) } else { sources.next() };
+        let operands = [Some(result)]
+            .into_iter()
+            .chain((1..opcode.operand_count()).map(operand))
+            .collect::<Option<_>>()?;
         Computation::decode(&Instruction { text: it.text, name: opcode.name(), operands }, kernel)
     };
     let halves = [half(x, results[0])?, half(y, results[1])?];

@@ -48,6 +48,8 @@ pub const ROWS: &[Row] = &[
         .upward(),
     value("V_MUL_HI_U32_U24", |a, b, _| ((a & 0xff_ffff) * (b & 0xff_ffff)) >> 32),
     value("V_MUL_HI_I32_I24", |a, b, _| ((signed(a, 24) * signed(b, 24)) >> 32) as u64),
+    value("V_MAD_U32 V_MAD_NC_U64_U32", |a, b, c| (a * b).wrapping_add(c)).upward(),
+    value("V_MAD_NC_I64_I32", |a, b, c| ((signed(a, 32) * signed(b, 32)) as u64).wrapping_add(c)).upward(),
     flagged("V_MAD_U64_U32", |a, b, c| (a * b).overflowing_add(c)).upward(),
     flagged("V_MAD_I64_I32", multiply_add_signed).upward(),
     value("V_MIN_U32", |a, b, _| a.min(b)),
