@@ -80,6 +80,8 @@ class Route:
         arguments: list[str | Path] = [job.command, "-j1", "opt", "--quiet", files.selected, "-o", files.scheduled]
         arguments += ["--stats", files.records, f"--mcpu={gpu}", f"--mattr={features}"]
         arguments += [f"--dynamic-lds={job.dynamic_lds}", *job.scheduler_options]
+        # Triton's own stages take far longer than the search does.
+        arguments += [] if any(word.startswith("--effort") for word in job.scheduler_options) else ["--effort=high"]
         run = subprocess.run(arguments, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", check=False)
         if run.returncode != 0:
             raise RuntimeError(first_error(run.stderr) or f"`wavelift opt` ended with status {run.returncode}")
