@@ -158,7 +158,8 @@ pub fn row_for(name: &str) -> Option<Row> {
 
 /// The row for a [`base_name`] with its `clamp` bit set.
 pub fn clamped_row_for(name: &str) -> Option<Row> {
-    const CLAMPED: [Row; 2] = [
+    const CLAMPED: [Row; 3] = [
+        value("V_SUBREV_U32", |a, b, _| (b as u32).saturating_sub(a as u32).into()),
         value("V_ADD_U32", |a, b, _| (a as u32).saturating_add(b as u32).into()),
         value("V_SUB_U32", |a, b, _| (a as u32).saturating_sub(b as u32).into()),
     ];
