@@ -188,7 +188,7 @@ impl Tools {
                 })
             });
             let result = result.map_err(|problem| match (&problem, &build) {
-                (Problem::Differs { .. }, Ok(build)) => {
+                (Problem::Differs { .. } | Problem::Stopped(Stop::Fault(_)), Ok(build)) => {
                     known_fault(build).map_or(problem, Problem::Allocator)
                 }
                 _ => problem,
