@@ -76,9 +76,11 @@ impl Summary {
                 *sum += kernels.iter().map(|kernel| kernel.spills[file] as usize).sum::<usize>();
             }
             // With calls, llc gives a formula.
-            let waves =
-                build.assembly.lines().filter_map(|line| line.strip_prefix("; Occupancy: ")?.parse().ok());
-            column.waves += waves.fold(0, |sum, waves: usize| sum + waves);
+            let waves = build
+                .assembly
+                .lines()
+                .filter_map(|line| line.strip_prefix("; Occupancy: ")?.parse::<usize>().ok());
+            column.waves += waves.sum::<usize>();
             column.instructions += coverage.instructions;
             column.reached += coverage.reached;
             self.opcodes.extend(coverage.opcodes.iter().cloned());

@@ -32,9 +32,12 @@ fn compilers() -> impl Iterator<Item = String> {
     llvm::releases().into_iter().map(|release| format!("clang-{}", release.number()))
 }
 
+/// Names and contents.
+type Files = Vec<(String, Vec<u8>)>;
+
 impl Sandbox {
     /// Runs a command alone and under the launcher. Gives what each printed, and wrote to the folder `out`.
-    fn both(&self, launcher: &str, command: &str) -> [(Ran, Vec<(String, Vec<u8>)>); 2] {
+    fn both(&self, launcher: &str, command: &str) -> [(Ran, Files); 2] {
         ["", launcher].map(|before| {
             (self.shell(&format!("rm -rf out; mkdir out; {before} {command}")), self.contents("out"))
         })

@@ -41,7 +41,7 @@ impl Global {
     /// Allocations lie far apart, and across a multiple of 4 GiB so that a lost carry shows.
     pub fn allocate(&mut self, bytes: Vec<u8>, is_writable: bool) -> u64 {
         let address =
-            ((0x100 + 0x10 * self.allocations.len() as u64) << 32) - (bytes.len() as u64 / 2 & !0xff);
+            ((0x100 + 0x10 * self.allocations.len() as u64) << 32) - ((bytes.len() as u64 / 2) & !0xff);
         self.place(address, bytes, is_writable);
         address
     }
