@@ -53,7 +53,7 @@ impl Pipeline {
         Self::default()
             .then("flow", (flow::build_flow_graph, flow::find_dominators, flow::find_loops))
             .then("limits", pressure::find_limits)
-            .then("regions", (region::notice_edits, region::digest_regions))
+            .then("regions", (region::notice_edits, region::gather_regions))
             .then("liveness", liveness::update_liveness)
     }
 

@@ -4,7 +4,7 @@
 //! has a newer change tick. Each system redoes only what is stale:
 //!
 //! ```text
-//! Body ─▶ Digest ─▶ LiveRange ─▶ RegionLiveness ─▶ Values ─▶ Dag
+//! Body ─▶ RegionCode ─▶ LiveRange ─▶ RegionLiveness ─▶ Values ─▶ Dag
 //!           └─▶ Order ─────────────────────────────────┴─▶ Peak
 //! ```
 
@@ -16,7 +16,7 @@ use crate::{dag, liveness, pressure, region};
 
 /// Brings every analysis of every region up to date, for passes that edit and look again.
 pub fn refresh(world: &mut World) {
-    region::digest_regions(world);
+    region::gather_regions(world);
     liveness::update_liveness(world);
     pressure::track_pressure(world);
     dag::build_dags(world);

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use bevy_ecs::prelude::*;
 use wavelift_components::{Function, ReadFunction};
 use wavelift_systems::dag::{Dag, EdgeKind};
-use wavelift_systems::region::Digest;
+use wavelift_systems::region::RegionCode;
 
 use crate::mir::print_instruction;
 
@@ -31,9 +31,9 @@ pub fn graphviz(world: &World, only_block: Option<u32>) -> String {
 }
 
 fn write_region(out: &mut String, world: &World, region: Entity, prefix: &str) {
-    let (digest, dag): (&Digest, &Dag) = (world.component(region), world.component(region));
+    let (code, dag): (&RegionCode, &Dag) = (world.component(region), world.component(region));
     let (depths, heights) = (dag.depths(), dag.heights());
-    for (index, node) in digest.nodes.iter().enumerate() {
+    for (index, node) in code.nodes.iter().enumerate() {
         let text = escape(&super::abridge(&print_instruction(world, node.entity), MAX_LABEL_BYTES));
         let (detail, style) = match depths.get(index).zip(heights.get(index)) {
             Some((depth, height)) => (format!("depth {depth}, height {height}"), "solid"),

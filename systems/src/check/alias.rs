@@ -12,7 +12,7 @@ use wavelift_components::{
 
 use super::snapshot::{Kind, Step};
 use super::traits::Traits;
-use super::values::{Value, Values};
+use super::values::{ReachingWrites, Source};
 
 /// Bytes from some origin. Extents with different origins may lie anywhere to each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -125,7 +125,7 @@ enum AddressPart<'a> {
     /// The memory and the way of addressing it, and the unit of the offset in a register.
     Mode(OpcodeFlags, OpcodeRoles, u32),
     Operand(OperandName),
-    Lanes(Value, u8),
+    Lanes(Source, u8),
     Number(u64),
     Text(&'a str),
 }
@@ -144,12 +144,12 @@ const BUFFER_MODES: OpcodeRoles = OpcodeRoles::BUFFER_INDEX.union(OpcodeRoles::B
 
 /// Works out the footprints of the old function's accesses.
 pub(super) struct Footprints<'a> {
-    values: &'a Values<'a>,
+    values: &'a ReachingWrites<'a>,
     origins: AHashMap<SmallVec<[AddressPart<'a>; 6]>, u32>,
 }
 
 impl<'a> Footprints<'a> {
-    pub fn new(values: &'a Values<'a>) -> Self {
+    pub fn new(values: &'a ReachingWrites<'a>) -> Self {
         Self { values, origins: AHashMap::new() }
     }
 

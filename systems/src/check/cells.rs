@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use wavelift_components::target::RegUnit;
 
-use super::snapshot::{Slot, Snapshot, is_exec};
+use super::snapshot::{Snapshot, StepOperand, is_exec};
 
 /// All of `$exec` is one cell: whatever writes a part of it is a boundary.
 pub(super) const EXEC_CELL: u32 = 0;
@@ -55,14 +55,14 @@ impl Cells {
 
     /// All cells of the virtual register that `slot` names.
     #[inline]
-    pub fn of_register(&self, slot: &Slot) -> Range<u32> {
+    pub fn of_register(&self, slot: &StepOperand) -> Range<u32> {
         let split = &self.splits[slot.payload as usize];
         split.first_cell..split.end_cell
     }
 
     /// Calls `visit` with each cell that `slot` names, and how many lanes or units it has.
     #[inline(always)]
-    pub fn each(&self, slot: &Slot, mut visit: impl FnMut(u32, u8)) {
+    pub fn each(&self, slot: &StepOperand, mut visit: impl FnMut(u32, u8)) {
         if let Some(reg) = slot.physical() {
             return reg.units().for_each(|unit| visit(self.of_unit[unit.index()], 1));
         }

@@ -10,8 +10,8 @@ use ahash::{AHashMap, AHasher, RandomState};
 use wavelift_components::RegisterName;
 
 use super::flow::Flow;
-use super::snapshot::{Kind, Slot, Snapshot, Step};
-use super::values::{Value, Values};
+use super::snapshot::{Kind, Snapshot, Step, StepOperand};
+use super::values::{ReachingWrites, Source};
 
 const HASHING: RandomState = RandomState::with_seeds(1, 2, 3, 4);
 
@@ -38,7 +38,7 @@ impl<'a> Keys<'a> {
         Self { code, fingerprints: Vec::new() }
     }
 
-    pub fn by_fingerprint(values: &Values<'a>, flow: &Flow) -> Self {
+    pub fn by_fingerprint(values: &ReachingWrites<'a>, flow: &Flow) -> Self {
         let code = values.code;
         let mut keys = Self { code, fingerprints: vec![0; code.steps.len()] };
         let mut merges = vec![0; values.merges.len()];
@@ -65,13 +65,13 @@ impl<'a> Keys<'a> {
         keys
     }
 
-    fn fingerprint(&self, value: Value, lane: u8, merges: &[u64]) -> (u64, u8) {
+    fn fingerprint(&self, value: Source, lane: u8, merges: &[u64]) -> (u64, u8) {
         match value {
-            Value::Written(slot) => {
+            Source::Written(slot) => {
                 let slot = &self.code.slots[slot as usize];
                 (self.fingerprints[slot.step as usize], lane.wrapping_sub(slot.first_lane))
             }
-            Value::Merged(merge) => (merges[merge as usize], lane),
+            Source::Merged(merge) => (merges[merge as usize], lane),
             _ => (0, 0),
         }
     }
@@ -94,8 +94,9 @@ impl<'a> Keys<'a> {
         if let Some(fingerprint) = self.fingerprints.get(index as usize) {
             key.results.then_some(fingerprint).hash(&mut hasher);
         } else {
-            let is_named =
-                |slot: &&Slot| slot.is_virtual() && if slot.is_write() { key.results } else { key.sources };
+            let is_named = |slot: &&StepOperand| {
+                slot.is_virtual() && if slot.is_write() { key.results } else { key.sources }
+            };
             for slot in code.slots_of(step).iter().filter(is_named) {
                 (code.name_of(slot), slot.first_lane).hash(&mut hasher);
             }
@@ -110,7 +111,7 @@ impl<'a> Keys<'a> {
 impl Snapshot {
     /// A virtual register's number or name, in a form that means the same in every snapshot.
     #[inline]
-    pub(super) fn name_of(&self, slot: &Slot) -> Result<u32, &str> {
+    pub(super) fn name_of(&self, slot: &StepOperand) -> Result<u32, &str> {
         match self.registers[slot.payload as usize].name {
             RegisterName::Number(number) => Ok(number),
             RegisterName::Named(span) => Err(&self.text[span]),

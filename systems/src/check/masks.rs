@@ -8,12 +8,12 @@ use ahash::AHashMap;
 use wavelift_components::target::{OpcodeFlags, OpcodeRoles};
 
 use super::flow::Flow;
-use super::snapshot::{Slot, Step};
+use super::snapshot::{Step, StepOperand};
 use super::traits::Traits;
-use super::values::{Value, Values};
+use super::values::{ReachingWrites, Source};
 
 /// A value, and the lane of its register at which the mask starts.
-type Mask = (Value, u8);
+type Mask = (Source, u8);
 
 /// What makes a mask lie within the bound.
 enum Condition {
@@ -25,18 +25,18 @@ const NEVER: Condition = Condition::Any(Vec::new());
 const ALWAYS: Condition = Condition::All(Vec::new());
 
 pub(super) struct Masks<'a> {
-    values: &'a Values<'a>,
+    values: &'a ReachingWrites<'a>,
     flow: &'a Flow,
     /// By bound and mask.
-    known: AHashMap<(Value, Mask), bool>,
+    known: AHashMap<(Source, Mask), bool>,
 }
 
 impl<'a> Masks<'a> {
-    pub fn new(values: &'a Values<'a>, flow: &'a Flow) -> Self {
+    pub fn new(values: &'a ReachingWrites<'a>, flow: &'a Flow) -> Self {
         Self { values, flow, known: AHashMap::new() }
     }
 
-    pub fn is_within(&mut self, exec: Value, bound: Value) -> bool {
+    pub fn is_within(&mut self, exec: Source, bound: Source) -> bool {
         if exec == bound {
             return true;
         }
@@ -66,7 +66,7 @@ impl<'a> Masks<'a> {
         self.known[&(bound, (exec, 0))]
     }
 
-    fn holds(&self, condition: &Condition, bound: Value) -> bool {
+    fn holds(&self, condition: &Condition, bound: Source) -> bool {
         let is_within = |mask: &Option<Mask>| mask.is_some_and(|mask| self.known[&(bound, mask)]);
         match condition {
             Condition::All(masks) => masks.iter().all(is_within),
@@ -74,15 +74,15 @@ impl<'a> Masks<'a> {
         }
     }
 
-    fn condition(&self, (value, lane): Mask, bound: Value) -> Condition {
+    fn condition(&self, (value, lane): Mask, bound: Source) -> Condition {
         let values = self.values;
         match value {
             _ if value == bound => ALWAYS,
-            Value::Written(slot) if self.is_whole_mask(&values.code.slots[slot as usize], lane) => {
+            Source::Written(slot) if self.is_whole_mask(&values.code.slots[slot as usize], lane) => {
                 self.condition_of_result(values.writer(slot), slot)
             }
             // On an edge into any other merge, the bound may be that of an earlier iteration.
-            Value::Merged(merge)
+            Source::Merged(merge)
                 if values
                     .block_of(bound)
                     .is_none_or(|block| self.flow.precedes(block, values.merges[merge as usize].block)) =>
@@ -95,7 +95,7 @@ impl<'a> Masks<'a> {
         }
     }
 
-    fn is_whole_mask(&self, slot: &Slot, lane: u8) -> bool {
+    fn is_whole_mask(&self, slot: &StepOperand, lane: u8) -> bool {
         let target = self.values.code.target;
         match slot.physical() {
             // A wave of 32 writes `$exec` implicitly under its long name.
@@ -139,7 +139,7 @@ impl<'a> Masks<'a> {
     }
 
     fn is_zero(&self, step: &Step, index: usize) -> bool {
-        self.values.code.slots_of(step).get(index).and_then(Slot::number) == Some(0)
+        self.values.code.slots_of(step).get(index).and_then(StepOperand::number) == Some(0)
     }
 
     /// The mask that an operand reads, if it has a single source.

@@ -53,7 +53,7 @@ use proof::Proof;
 pub use report::{Side, Violation};
 pub use snapshot::Snapshot;
 use traits::Traits;
-use values::Values;
+use values::ReachingWrites;
 
 /// Keeps a [`Snapshot`] of the function for [`check_function`]. It is a pipeline's first step.
 pub fn remember_function(world: &mut World) {
@@ -75,7 +75,7 @@ pub fn check_function(world: &mut World) {
 /// Proves that `after` behaves as `before` does. The two may come from different worlds.
 pub fn compare(before: &Snapshot, after: &Snapshot) -> Result<(), Violation> {
     let flow = Flow::shared_by(before, after)?;
-    let (old, new) = (Values::of(before, &flow), Values::of(after, &flow));
+    let (old, new) = (ReachingWrites::of(before, &flow), ReachingWrites::of(after, &flow));
     let attempt = |keys: [Keys; 2]| {
         let anchors = pairing::pair_anchors(&keys)?;
         order::check_order(&old, after, &anchors)?;
@@ -92,7 +92,7 @@ pub fn compare(before: &Snapshot, after: &Snapshot) -> Result<(), Violation> {
 }
 
 /// Faults that change no value, but that llc would refuse or miscompile.
-fn check_form(old: &Values, new: &Values) -> Result<(), Violation> {
+fn check_form(old: &ReachingWrites, new: &ReachingWrites) -> Result<(), Violation> {
     let (before, after) = (old.code, new.code);
     if let (None, Some(step)) = (before.first_misplaced, after.first_misplaced) {
         return Err(after.blame(Side::After, step, "stands after a terminator or inside a bundle"));

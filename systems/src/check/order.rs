@@ -13,10 +13,10 @@ use super::pairing::Pair;
 use super::report::{Side, Violation};
 use super::snapshot::Snapshot;
 use super::traits::Traits;
-use super::values::Values;
+use super::values::ReachingWrites;
 
 /// `anchors` are in the order of `after`.
-pub(super) fn check_order(old: &Values, after: &Snapshot, anchors: &[Pair]) -> Result<(), Violation> {
+pub(super) fn check_order(old: &ReachingWrites, after: &Snapshot, anchors: &[Pair]) -> Result<(), Violation> {
     let before = old.code;
     check_barriers(before, after, anchors)?;
     check_physical_writes(before, after, anchors)?;

@@ -7,7 +7,7 @@ use wavelift_components::{MemoryAccess, RegisterFlags};
 
 use super::keys::{Key, Keys};
 use super::report::{Side, Violation};
-use super::snapshot::{Kind, Slot, Snapshot, Step};
+use super::snapshot::{Kind, Snapshot, Step, StepOperand};
 use super::traits::Traits;
 
 /// The index of a step before, and of one after.
@@ -128,7 +128,7 @@ pub(super) fn difference(before: &Snapshot, old: &Step, after: &Snapshot, new: &
 }
 
 #[inline]
-pub(super) fn is_alike(before: &Snapshot, old: &Slot, after: &Snapshot, new: &Slot) -> bool {
+pub(super) fn is_alike(before: &Snapshot, old: &StepOperand, after: &Snapshot, new: &StepOperand) -> bool {
     let role = RegisterFlags::DEF | RegisterFlags::IMPLICIT | RegisterFlags::EARLY_CLOBBER;
     (old.kind, old.lanes, old.flags() & role) == (new.kind, new.lanes, new.flags() & role)
         && match old.kind {

@@ -9,9 +9,9 @@ use super::keys::{Key, Keys};
 use super::pairing::{Difference, Pair, Unpaired, difference};
 use super::recompute::{Reader, Rules, is_part_of_load};
 use super::report::{Side, Violation};
-use super::snapshot::{Kind, Slot, Snapshot, Step};
+use super::snapshot::{Kind, Snapshot, Step, StepOperand};
 use super::traits::Traits;
-use super::values::{Value, Values};
+use super::values::{ReachingWrites, Source};
 use super::waterfall::check_waiting_lanes;
 
 const NO_STEP: u32 = u32::MAX;
@@ -21,8 +21,8 @@ const PART_OF_A_LOAD: u32 = NO_STEP - 1;
 /// The claim that some lanes of two values are equal wherever both can be read.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Claim {
-    old: Value,
-    new: Value,
+    old: Source,
+    new: Source,
     /// Lanes are counted in the register that holds the value.
     old_lane: u8,
     new_lane: u8,
@@ -38,8 +38,8 @@ struct Claim {
 pub(super) struct Proof<'a> {
     before: &'a Snapshot,
     after: &'a Snapshot,
-    old: &'a Values<'a>,
-    new: &'a Values<'a>,
+    old: &'a ReachingWrites<'a>,
+    new: &'a ReachingWrites<'a>,
     flow: &'a Flow,
     rules: Rules<'a>,
     /// The first partner of each new step, and of each old one.
@@ -53,7 +53,7 @@ pub(super) struct Proof<'a> {
 }
 
 impl<'a> Proof<'a> {
-    pub fn new(old: &'a Values<'a>, new: &'a Values<'a>, flow: &'a Flow) -> Self {
+    pub fn new(old: &'a ReachingWrites<'a>, new: &'a ReachingWrites<'a>, flow: &'a Flow) -> Self {
         Self {
             before: old.code,
             after: new.code,
@@ -165,9 +165,9 @@ impl<'a> Proof<'a> {
     #[inline]
     fn settle(&mut self, claim: Claim) -> Result<(), Violation> {
         match (claim.old, claim.new) {
-            (Value::Undefined, _) | (Value::Initial, Value::Initial) => Ok(()),
-            (Value::Written(old), _) if self.old.writer(old).opcode() == Opcode::IMPLICIT_DEF => Ok(()),
-            (Value::Written(old), Value::Written(new)) => self.settle_results(claim, old, new),
+            (Source::Undefined, _) | (Source::Initial, Source::Initial) => Ok(()),
+            (Source::Written(old), _) if self.old.writer(old).opcode() == Opcode::IMPLICIT_DEF => Ok(()),
+            (Source::Written(old), Source::Written(new)) => self.settle_results(claim, old, new),
             _ => self.settle_indirect(claim),
         }
     }
@@ -180,24 +180,24 @@ impl<'a> Proof<'a> {
         let (old_block, new_block) = (self.old.block_of(claim.old), self.new.block_of(claim.new));
         let (old_values, new_values) = (self.old, self.new);
         match (claim.old, claim.new) {
-            (Value::Killed(_), _) => {
+            (Source::Killed(_), _) => {
                 self.open_claims.push(Claim { old: self.old.revived(claim.old), is_excused: true, ..claim });
             }
-            (_, Value::Killed(_)) if claim.is_excused => {
+            (_, Source::Killed(_)) if claim.is_excused => {
                 self.open_claims.push(Claim { new: self.new.revived(claim.new), ..claim });
             }
-            (Value::Merged(old), Value::Merged(new)) if old_block == new_block => {
+            (Source::Merged(old), Source::Merged(new)) if old_block == new_block => {
                 let inputs = old_values.inputs(old).iter().zip(new_values.inputs(new));
                 self.assume(Claim { is_merged: true, ..claim }, inputs.map(|(&old, &new)| (old, new)));
             }
-            (_, Value::Merged(new)) if is_later(new_block, old_block) => {
+            (_, Source::Merged(new)) if is_later(new_block, old_block) => {
                 let inputs = new_values.inputs(new).iter().map(|&new| (claim.old, new));
                 self.assume(Claim { is_merged: true, ..claim }, inputs);
             }
-            (Value::Merged(old), _) => {
+            (Source::Merged(old), _) => {
                 // A value that arises later cannot be spoken of on the merge's edges. The claim then holds
                 // only if the merge is undefined.
-                let new = if is_later(old_block, new_block) { claim.new } else { Value::Undefined };
+                let new = if is_later(old_block, new_block) { claim.new } else { Source::Undefined };
                 if new != claim.new && !self.is_undefined(old) {
                     return Err(self.wrong_value(claim));
                 }
@@ -211,13 +211,13 @@ impl<'a> Proof<'a> {
     /// Whether no input of an old merge is the result of a real instruction.
     fn is_undefined(&self, merge: u32) -> bool {
         self.old.inputs(merge).iter().all(|&input| match self.old.revived(input) {
-            Value::Written(slot) => self.old.writer(slot).opcode() == Opcode::IMPLICIT_DEF,
-            input => input != Value::Initial,
+            Source::Written(slot) => self.old.writer(slot).opcode() == Opcode::IMPLICIT_DEF,
+            input => input != Source::Initial,
         })
     }
 
     /// Takes `claim` for granted from now on, and requires it of each pair of `inputs`.
-    fn assume(&mut self, claim: Claim, inputs: impl Iterator<Item = (Value, Value)>) {
+    fn assume(&mut self, claim: Claim, inputs: impl Iterator<Item = (Source, Source)>) {
         if self.assumed.insert(Claim { reader: if claim.is_merged { 0 } else { claim.reader }, ..claim }) {
             self.open_claims.extend(inputs.map(|(old, new)| Claim { old, new, ..claim }));
         }
@@ -230,7 +230,8 @@ impl<'a> Proof<'a> {
         let (old, new) = (self.before.step(old_slot.step), self.after.step(new_slot.step));
         let pair = (old_slot.step, new_slot.step);
         // A physical register is the same on both sides, and so are its units.
-        let offset = |slot: &Slot, lane: u8| if slot.is_virtual() { lane - slot.first_lane } else { 0 };
+        let offset =
+            |slot: &StepOperand, lane: u8| if slot.is_virtual() { lane - slot.first_lane } else { 0 };
         let offsets = (offset(old_slot, claim.old_lane), offset(new_slot, claim.new_lane));
         let is_same_part = offsets.0 == offsets.1 && old_index - old.first_slot == new_index - new.first_slot;
         if !(is_same_part && self.is_paired(pair)) {
@@ -320,7 +321,7 @@ impl<'a> Proof<'a> {
 
     #[cold]
     fn wrong_value(&self, claim: Claim) -> Violation {
-        if let Value::Killed(kill) = claim.new {
+        if let Source::Killed(kill) = claim.new {
             let killer = self.after.mention(self.new.kills[kill as usize].1);
             return self.blame_reader(claim, format!("after {killer} marks it `killed`"));
         }
@@ -338,7 +339,7 @@ impl<'a> Proof<'a> {
 
 impl Claim {
     #[inline]
-    fn new((old, new): (Value, Value), (old_lane, new_lane): (u8, u8), lanes: u8, reader: u32) -> Self {
+    fn new((old, new): (Source, Source), (old_lane, new_lane): (u8, u8), lanes: u8, reader: u32) -> Self {
         Self { old, new, old_lane, new_lane, lanes, reader, is_merged: false, is_excused: false }
     }
 }

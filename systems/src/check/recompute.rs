@@ -9,9 +9,9 @@ use super::graph::Loop;
 use super::masks::Masks;
 use super::pairing::{Pair, is_alike};
 use super::report::{Side, Violation};
-use super::snapshot::{Kind, Slot, Snapshot, Step, is_exec};
+use super::snapshot::{Kind, Snapshot, Step, StepOperand, is_exec};
 use super::traits::Traits;
-use super::values::{Value, Values};
+use super::values::{ReachingWrites, Source};
 
 /// The read, in the new function, that a recomputed value serves.
 #[derive(Clone, Copy)]
@@ -22,16 +22,16 @@ pub(super) struct Reader {
 }
 
 pub(super) struct Rules<'a> {
-    old: &'a Values<'a>,
-    new: &'a Values<'a>,
+    old: &'a ReachingWrites<'a>,
+    new: &'a ReachingWrites<'a>,
     flow: &'a Flow,
     masks: Masks<'a>,
     /// Old values that are the same in every iteration of a loop.
-    steady: AHashSet<(Loop, Value)>,
+    steady: AHashSet<(Loop, Source)>,
 }
 
 impl<'a> Rules<'a> {
-    pub fn new(old: &'a Values<'a>, new: &'a Values<'a>, flow: &'a Flow) -> Self {
+    pub fn new(old: &'a ReachingWrites<'a>, new: &'a ReachingWrites<'a>, flow: &'a Flow) -> Self {
         Self { old, new, flow, masks: Masks::new(new, flow), steady: AHashSet::new() }
     }
 
@@ -66,7 +66,7 @@ impl<'a> Rules<'a> {
     }
 
     /// The rules for a vector instruction that has left its stretch, and whose `result` is read by `reader`.
-    pub fn check_lanes(&mut self, pair: Pair, result: &Slot, reader: Reader) -> Result<(), Violation> {
+    pub fn check_lanes(&mut self, pair: Pair, result: &StepOperand, reader: Reader) -> Result<(), Violation> {
         let (before, after) = (self.old.code, self.new.code);
         let (old, new) = (before.step(pair.0), after.step(pair.1));
         let loop_left = self.flow.divergent_loop_left(old.block, new.block);
@@ -100,11 +100,11 @@ impl<'a> Rules<'a> {
     /// Whatever writes `$exec` is an anchor, so its values correspond by their place.
     fn is_same_exec(&self, old: &Step, new: &Step) -> bool {
         match (self.old.exec_at(old), self.new.exec_at(new)) {
-            (Value::Initial, Value::Initial) => true,
-            (Value::Written(old), Value::Written(new)) => {
+            (Source::Initial, Source::Initial) => true,
+            (Source::Written(old), Source::Written(new)) => {
                 self.old.writer(old).stretch == self.new.writer(new).stretch
             }
-            (old @ Value::Merged(_), new @ Value::Merged(_)) => {
+            (old @ Source::Merged(_), new @ Source::Merged(_)) => {
                 self.old.block_of(old) == self.new.block_of(new)
             }
             _ => false,
@@ -116,7 +116,7 @@ impl<'a> Rules<'a> {
     /// A lane that leaves early keeps its vector registers, but scalar ones move on with the wave.
     fn has_steady_scalars(&mut self, step: &Step, id: Loop) -> bool {
         let old = self.old;
-        let sources = |step: &Step, is_wanted: fn(&Slot) -> bool| {
+        let sources = |step: &Step, is_wanted: fn(&StepOperand) -> bool| {
             let slots = old.code.slots_of(step).iter().zip(step.first_slot..);
             let reads = slots.filter(move |(slot, _)| slot.is_read() && is_wanted(slot));
             reads.flat_map(|(_, index)| old.sources(index)).map(|(value, _)| value)
@@ -127,7 +127,7 @@ impl<'a> Rules<'a> {
             // One unsteady value ends the whole proof, so the entry may be made ahead of its operands.
             if is_inside && self.steady.insert((id, value)) {
                 match value {
-                    Value::Written(slot) if !old.writer(slot).is(Traits::ANCHOR | Traits::VECTOR) => {
+                    Source::Written(slot) if !old.writer(slot).is(Traits::ANCHOR | Traits::VECTOR) => {
                         pending.extend(sources(old.writer(slot), |_| true));
                     }
                     _ => return false,
@@ -157,8 +157,9 @@ fn is_read_by_lane(code: &Snapshot, slot: u32, is_mask: bool) -> bool {
         return user.is(Traits::TAKES_MASK) && (is_third || read.has(RegisterFlags::IMPLICIT));
     }
     // A copy to a scalar register picks one lane.
-    let is_scalar =
-        |slot: &Slot| slot.kind == Kind::Scalar || slot.physical().is_some_and(|reg| !reg.bank().is_vector());
+    let is_scalar = |slot: &StepOperand| {
+        slot.kind == Kind::Scalar || slot.physical().is_some_and(|reg| !reg.bank().is_vector())
+    };
     user.opcode().flags().contains(OpcodeFlags::VALU)
         || !code.slots_of(user).first().is_some_and(|slot| slot.is_write() && is_scalar(slot))
 }

@@ -6,8 +6,8 @@ use wavelift_components::target::SubReg;
 use wavelift_components::{RegisterName, Span};
 
 use super::pairing::Difference;
-use super::snapshot::{Slot, Snapshot};
-use super::values::{Value, Values};
+use super::snapshot::{Snapshot, StepOperand};
+use super::values::{ReachingWrites, Source};
 
 /// One of the two functions that are compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +61,7 @@ impl Snapshot {
     }
 
     /// A register operand, as MIR writes it.
-    pub(super) fn spell(&self, slot: &Slot) -> String {
+    pub(super) fn spell(&self, slot: &StepOperand) -> String {
         if let Some(reg) = slot.physical() {
             return format!("${}", reg.name());
         }
@@ -76,19 +76,19 @@ impl Snapshot {
     }
 }
 
-impl Values<'_> {
-    pub(super) fn describe(&self, value: Value) -> String {
+impl ReachingWrites<'_> {
+    pub(super) fn describe(&self, value: Source) -> String {
         match value {
-            Value::Undefined => "an undefined value".into(),
-            Value::Initial => "the value from the function's start".into(),
-            Value::Written(slot) => {
+            Source::Undefined => "an undefined value".into(),
+            Source::Initial => "the value from the function's start".into(),
+            Source::Written(slot) => {
                 format!("the result of {}", self.code.mention(self.code.slots[slot as usize].step))
             }
-            Value::Merged(merge) => {
+            Source::Merged(merge) => {
                 let block = &self.code.blocks[self.merges[merge as usize].block as usize];
                 format!("the value on entry to bb.{}", block.number)
             }
-            Value::Killed(_) => self.describe(self.revived(value)),
+            Source::Killed(_) => self.describe(self.revived(value)),
         }
     }
 }

@@ -14,7 +14,7 @@ use super::graph::Search;
 use super::traits::Traits;
 use crate::lists::Lists;
 
-/// What an operand is, and so what its [`Slot::payload`] holds.
+/// What an operand is, and so what its [`StepOperand::payload`] holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Kind {
     /// A virtual register with one value for the wave.
@@ -32,7 +32,7 @@ pub(super) enum Kind {
 
 /// An operand. Lanes are 16-bit parts of a register here, as in a lane mask.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Slot {
+pub(super) struct StepOperand {
     pub payload: u64,
     /// The instruction that it belongs to.
     pub step: u32,
@@ -42,7 +42,7 @@ pub(super) struct Slot {
     pub lanes: u8,
 }
 
-impl Slot {
+impl StepOperand {
     #[inline]
     pub fn flags(&self) -> RegisterFlags {
         RegisterFlags::from_bits_retain(self.flags.into())
@@ -153,7 +153,7 @@ pub struct Snapshot {
     pub(super) places: Vec<u32>,
     pub(super) registers: Vec<RegisterFacts>,
     pub(super) steps: Vec<Step>,
-    pub(super) slots: Vec<Slot>,
+    pub(super) slots: Vec<StepOperand>,
     pub(super) stretch_count: u32,
     pub(super) has_whole_wave_code: bool,
     pub(super) first_misplaced: Option<u32>,
@@ -282,7 +282,7 @@ impl Snapshot {
         first: usize,
         memory: AccessRange,
     ) -> Traits {
-        let number = |index: usize| self.slots.get(first + index).and_then(Slot::number);
+        let number = |index: usize| self.slots.get(first + index).and_then(StepOperand::number);
         if matches!(instruction.opcode, Opcode::INLINEASM | Opcode::INLINEASM_BR) {
             traits |= Traits::of_assembly(number(1).unwrap_or(!0));
         }
@@ -311,14 +311,14 @@ impl Snapshot {
             Operand::Register(_) => unreachable!("registers are added apart"),
         };
         let step = self.steps.len() as u32;
-        self.slots.push(Slot { payload, step, kind, flags: 0, first_lane: 0, lanes: 0 });
+        self.slots.push(StepOperand { payload, step, kind, flags: 0, first_lane: 0, lanes: 0 });
     }
 
     /// Adds a register operand, and returns what it says about its instruction.
     #[inline]
     fn add_register(&mut self, opcode: Opcode, operand: RegisterOperand) -> Traits {
         let (step, flags) = (self.steps.len() as u32, operand.flags.bits() as u8);
-        let mut slot = Slot { payload: 0, step, kind: Kind::Physical, flags, first_lane: 0, lanes: 0 };
+        let mut slot = StepOperand { payload: 0, step, kind: Kind::Physical, flags, first_lane: 0, lanes: 0 };
         let mut traits = Traits::empty();
         match operand.reg {
             // A bundle's header only repeats what its members do.
@@ -379,7 +379,7 @@ impl Snapshot {
     }
 
     #[inline]
-    pub(super) fn slots_of(&self, step: &Step) -> &[Slot] {
+    pub(super) fn slots_of(&self, step: &Step) -> &[StepOperand] {
         &self.slots[step.first_slot as usize..step.end_slot as usize]
     }
 

@@ -8,29 +8,29 @@ use wavelift_components::RegisterFlags;
 
 use super::cells::{Cells, EXEC_CELL};
 use super::flow::Flow;
-use super::snapshot::{Slot, Snapshot, Step};
+use super::snapshot::{Snapshot, Step, StepOperand};
 use crate::lists::Lists;
 
 const NO_BLOCK: u32 = u32::MAX;
 
 /// Where the content of a cell comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Value {
+pub(super) enum Source {
     Undefined,
     /// What a physical register held when the function began.
     Initial,
     /// The result in this slot.
     Written(u32),
-    /// An index into [`Values::merges`].
+    /// An index into [`ReachingWrites::merges`].
     Merged(u32),
-    /// An index into [`Values::kills`].
+    /// An index into [`ReachingWrites::kills`].
     Killed(u32),
 }
 
 /// A run of lanes of a read that have one source.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Piece {
-    pub value: Value,
+    pub value: Source,
     pub lanes: u8,
 }
 
@@ -42,22 +42,22 @@ pub(super) struct Merge {
     end_input: u32,
 }
 
-pub(super) struct Values<'a> {
+pub(super) struct ReachingWrites<'a> {
     pub code: &'a Snapshot,
     /// For each slot that reads, where its pieces start.
     first_pieces: Vec<u32>,
     pieces: Vec<Piece>,
     pub merges: Vec<Merge>,
-    inputs: Vec<Value>,
+    inputs: Vec<Source>,
     /// A value that was declared finished, and the step that said so.
-    pub kills: Vec<(Value, u32)>,
+    pub kills: Vec<(Source, u32)>,
     /// `$exec` in each stretch that has a step.
-    exec: Vec<Value>,
+    exec: Vec<Source>,
     /// Slots that write part of a register of which nothing was written before, and lack `undef`.
     pub lacking_undef: Vec<u32>,
 }
 
-impl<'a> Values<'a> {
+impl<'a> ReachingWrites<'a> {
     pub fn of(code: &'a Snapshot, flow: &Flow) -> Self {
         let cells = Cells::of(code);
         let survey = Survey::of(code, flow, &cells);
@@ -69,11 +69,11 @@ impl<'a> Values<'a> {
             merges: Vec::with_capacity(merged.items().len()),
             inputs: Vec::new(),
             kills: Vec::new(),
-            exec: vec![Value::Undefined; code.stretch_count as usize],
+            exec: vec![Source::Undefined; code.stretch_count as usize],
             lacking_undef: Vec::new(),
         };
-        let mut current = vec![Value::Undefined; cells.count];
-        current[..cells.first_virtual as usize].fill(Value::Initial);
+        let mut current = vec![Source::Undefined; cells.count];
+        current[..cells.first_virtual as usize].fill(Source::Initial);
         for (block, cells) in merged.iter().enumerate() {
             for &cell in cells {
                 let first_input = values.inputs.len() as u32;
@@ -94,8 +94,8 @@ impl<'a> Values<'a> {
     }
 
     /// The sources of a read, each with the lane of the register at which it starts.
-    pub fn sources(&self, slot: u32) -> impl Iterator<Item = (Value, u8)> {
-        let Slot { first_lane, lanes, .. } = self.code.slots[slot as usize];
+    pub fn sources(&self, slot: u32) -> impl Iterator<Item = (Source, u8)> {
+        let StepOperand { first_lane, lanes, .. } = self.code.slots[slot as usize];
         self.pieces(slot).iter().scan(first_lane, move |lane, piece| {
             let start = std::mem::replace(lane, *lane + piece.lanes);
             (start < first_lane + lanes).then(|| (self.revived(piece.value), start))
@@ -103,7 +103,7 @@ impl<'a> Values<'a> {
     }
 
     /// The source of a read at `offset`, that lane's place in its register, and how many lanes share the source.
-    pub fn piece_at(&self, slot: u32, offset: u8) -> (Value, u8, u8) {
+    pub fn piece_at(&self, slot: u32, offset: u8) -> (Source, u8, u8) {
         let mut end = 0;
         let piece = self.pieces(slot).iter().find(|piece| {
             end += piece.lanes;
@@ -114,24 +114,24 @@ impl<'a> Values<'a> {
     }
 
     /// A merge's value on each incoming edge.
-    pub fn inputs(&self, merge: u32) -> &[Value] {
+    pub fn inputs(&self, merge: u32) -> &[Source] {
         let merge = self.merges[merge as usize];
         &self.inputs[merge.first_input as usize..merge.end_input as usize]
     }
 
     /// The value, whatever `killed` flags have said of it.
-    pub fn revived(&self, mut value: Value) -> Value {
-        while let Value::Killed(kill) = value {
+    pub fn revived(&self, mut value: Source) -> Source {
+        while let Source::Killed(kill) = value {
             value = self.kills[kill as usize].0;
         }
         value
     }
 
     /// The block in which a value arises; `None` if it is there from the start.
-    pub fn block_of(&self, value: Value) -> Option<u32> {
+    pub fn block_of(&self, value: Source) -> Option<u32> {
         match self.revived(value) {
-            Value::Written(slot) => Some(self.writer(slot).block),
-            Value::Merged(merge) => Some(self.merges[merge as usize].block),
+            Source::Written(slot) => Some(self.writer(slot).block),
+            Source::Merged(merge) => Some(self.merges[merge as usize].block),
             _ => None,
         }
     }
@@ -142,14 +142,14 @@ impl<'a> Values<'a> {
     }
 
     /// `$exec` in a step's stretch, if this function has a step there.
-    pub fn exec_at(&self, step: &Step) -> Value {
+    pub fn exec_at(&self, step: &Step) -> Source {
         self.exec[step.stretch as usize]
     }
 }
 
 /// Whether a read ends its value's life. The flag means nothing on `$exec`.
 #[inline]
-fn kills(slot: &Slot) -> bool {
+fn kills(slot: &StepOperand) -> bool {
     slot.has(RegisterFlags::KILL)
         && slot.is_read()
         && !slot.has(RegisterFlags::UNDEF)
@@ -256,13 +256,13 @@ impl Survey {
 
 /// What each cell holds, with a log to go back up the dominator tree by.
 struct State {
-    current: Vec<Value>,
-    overwritten: Vec<(u32, Value)>,
+    current: Vec<Source>,
+    overwritten: Vec<(u32, Source)>,
 }
 
 impl State {
     #[inline]
-    fn set(&mut self, cell: u32, value: Value) {
+    fn set(&mut self, cell: u32, value: Source) {
         self.overwritten.push((cell, std::mem::replace(&mut self.current[cell as usize], value)));
     }
 
@@ -274,7 +274,7 @@ impl State {
 }
 
 struct Naming<'n, 'a> {
-    values: &'n mut Values<'a>,
+    values: &'n mut ReachingWrites<'a>,
     cells: &'n Cells,
     survey: &'n Survey,
     state: State,
@@ -291,7 +291,7 @@ impl Naming<'_, '_> {
             }
             path.push((block, self.state.overwritten.len()));
             for (merge, &cell) in merged.range(block as usize).zip(&merged[block as usize]) {
-                self.state.set(cell, Value::Merged(merge as u32));
+                self.state.set(cell, Source::Merged(merge as u32));
             }
             code.steps[code.blocks[block as usize].steps.clone()].iter().for_each(|step| self.run(step));
             for &(next, edge) in &flow.exits[block as usize] {
@@ -322,17 +322,17 @@ impl Naming<'_, '_> {
             {
                 self.values.lacking_undef.push(index);
             }
-            self.cells.each(slot, |cell, _| self.state.set(cell, Value::Written(index)));
+            self.cells.each(slot, |cell, _| self.state.set(cell, Source::Written(index)));
         }
     }
 
     #[inline]
-    fn read(&mut self, slot: &Slot, index: u32) {
+    fn read(&mut self, slot: &StepOperand, index: u32) {
         let pieces = &mut self.values.pieces;
         let start = pieces.len();
         self.values.first_pieces[index as usize] = start as u32;
         if slot.has(RegisterFlags::UNDEF) {
-            return pieces.push(Piece { value: Value::Undefined, lanes: slot.lanes });
+            return pieces.push(Piece { value: Source::Undefined, lanes: slot.lanes });
         }
         self.cells.each(slot, |cell, lanes| {
             let value = self.state.current[cell as usize];
@@ -344,12 +344,12 @@ impl Naming<'_, '_> {
     }
 
     /// On a virtual register, both flags speak of all its lanes.
-    fn obey_flags(&mut self, slot: &Slot) {
+    fn obey_flags(&mut self, slot: &StepOperand) {
         let (state, cells) = (&mut self.state, self.cells);
         if kills(slot) {
             let mut kill = |cell: u32| {
                 self.values.kills.push((self.values.revived(state.current[cell as usize]), slot.step));
-                state.set(cell, Value::Killed(self.values.kills.len() as u32 - 1));
+                state.set(cell, Source::Killed(self.values.kills.len() as u32 - 1));
             };
             if slot.is_virtual() {
                 cells.of_register(slot).for_each(kill);
@@ -357,16 +357,16 @@ impl Naming<'_, '_> {
                 cells.each(slot, |cell, _| kill(cell));
             }
         } else if slot.is_virtual() && slot.has(RegisterFlags::DEF | RegisterFlags::UNDEF) {
-            cells.of_register(slot).for_each(|cell| state.set(cell, Value::Undefined));
+            cells.of_register(slot).for_each(|cell| state.set(cell, Source::Undefined));
         }
     }
 
     /// Whether `slot` writes only part of a register that nothing has written so far.
     #[inline]
-    fn starts_with_part(&self, slot: &Slot, step: &Step) -> bool {
+    fn starts_with_part(&self, slot: &StepOperand, step: &Step) -> bool {
         slot.lanes < self.values.code.registers[slot.payload as usize].lanes
             && self.cells.of_register(slot).all(|cell| {
-                self.state.current[cell as usize] == Value::Undefined
+                self.state.current[cell as usize] == Source::Undefined
                     && !self.survey.is_written_outside(cell, step.block)
             })
     }

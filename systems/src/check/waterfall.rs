@@ -16,9 +16,9 @@ use super::flow::Flow;
 use super::graph::Loop;
 use super::masks::Masks;
 use super::report::{Side, Violation};
-use super::snapshot::{Slot, Step, is_exec};
+use super::snapshot::{Step, StepOperand, is_exec};
 use super::traits::Traits;
-use super::values::{Value, Values};
+use super::values::{ReachingWrites, Source};
 
 /// A slot, and a lane within it.
 type Read = (u32, u8);
@@ -26,8 +26,8 @@ type Read = (u32, u8);
 /// Refuses a write in waiting lanes while a value that they need is dead, unless it was so before.
 /// `original` gives the old partner of a new step.
 pub(super) fn check_waiting_lanes(
-    old: &Values,
-    new: &Values,
+    old: &ReachingWrites,
+    new: &ReachingWrites,
     flow: &Flow,
     original: impl Fn(u32) -> Option<u32>,
 ) -> Result<(), Violation> {
@@ -46,7 +46,7 @@ pub(super) fn check_waiting_lanes(
             let reader = after.slots[slot as usize].step;
             let old_slot = before.step(original(reader)?).first_slot + (slot - after.step(reader).first_slot);
             match old.revived(old.piece_at(old_slot, lane).0) {
-                Value::Merged(merge) => old_reads.is_dead_after(id, merge, old_write?).then_some(()),
+                Source::Merged(merge) => old_reads.is_dead_after(id, merge, old_write?).then_some(()),
                 _ => None,
             }
         };
@@ -65,21 +65,21 @@ pub(super) fn check_waiting_lanes(
 }
 
 /// The steps that write a vector register in lanes which may sit out the end of a loop around them.
-fn writes_in_waiting_lanes(values: &Values, flow: &Flow) -> Vec<(Loop, u32)> {
+fn writes_in_waiting_lanes(values: &ReachingWrites, flow: &Flow) -> Vec<(Loop, u32)> {
     let (code, mut masks) = (values.code, Masks::new(values, flow));
     // For each such loop, `$exec` just before each write that brings the waiting lanes back.
-    let mut turns: AHashMap<Loop, Vec<Value>> = AHashMap::new();
+    let mut turns: AHashMap<Loop, Vec<Source>> = AHashMap::new();
     for &header in &flow.graph.order {
         let predecessors = flow.graph.predecessors[header as usize].iter();
         for &latch in predecessors.filter(|&&from| flow.graph.dominates(header, from)) {
             let steps = &code.steps[code.blocks[latch as usize].steps.clone()];
             let last = steps.iter().rfind(|step| step.is(Traits::WRITES_EXEC));
             let Some(step) = last.filter(|step| !is_join(step)) else { continue };
-            let writes_exec = |slot: &Slot| slot.is_write() && slot.physical().is_some_and(is_exec);
+            let writes_exec = |slot: &StepOperand| slot.is_write() && slot.physical().is_some_and(is_exec);
             let slot = code.slots_of(step).iter().position(writes_exec);
             let served = values.exec_at(step);
             if slot
-                .is_some_and(|slot| !masks.is_within(Value::Written(step.first_slot + slot as u32), served))
+                .is_some_and(|slot| !masks.is_within(Source::Written(step.first_slot + slot as u32), served))
             {
                 turns.entry(Loop { header }).or_default().push(served);
             }
@@ -112,18 +112,18 @@ fn is_join(step: &Step) -> bool {
 
 /// Where the merges of vector registers are read.
 struct Reads<'a> {
-    values: &'a Values<'a>,
+    values: &'a ReachingWrites<'a>,
     /// By the merge's block and the merge.
     by_merge: BTreeMap<(u32, u32), Vec<Read>>,
 }
 
 impl<'a> Reads<'a> {
-    fn of(values: &'a Values<'a>) -> Self {
+    fn of(values: &'a ReachingWrites<'a>) -> Self {
         let mut by_merge: BTreeMap<_, Vec<_>> = BTreeMap::new();
         let slots = values.code.slots.iter().zip(0..);
         for (slot, index) in slots.filter(|(slot, _)| slot.is_read() && slot.is_vector()) {
             for (value, lane) in values.sources(index) {
-                if let Value::Merged(merge) = value {
+                if let Source::Merged(merge) = value {
                     let key = (values.merges[merge as usize].block, merge);
                     by_merge.entry(key).or_default().push((index, lane - slot.first_lane));
                 }

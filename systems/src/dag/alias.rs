@@ -5,7 +5,7 @@ use wavelift_components::{
     AccessTypeId, AddressSpace, AliasScope, MemoryAccess, MemoryFacts, MemoryObject, ScopeListId,
 };
 
-use crate::region::{AddressKind, BasePart, Digest, Node, NodeId, Traits};
+use crate::region::{AddressKind, BasePart, Node, NodeId, RegionCode, Traits};
 
 bitflags! {
     /// The memories that an address may lie in.
@@ -57,23 +57,22 @@ pub(super) struct Footprints<'a> {
 }
 
 impl<'a> Footprints<'a> {
-    pub fn of(digest: &Digest, facts: &'a MemoryFacts) -> Self {
+    pub fn of(code: &RegionCode, facts: &'a MemoryFacts) -> Self {
         let touches_memory = Traits::LOAD | Traits::STORE | Traits::INVARIANT_LOAD;
         let mut all = Vec::new();
-        if !digest.traits.intersects(touches_memory) {
+        if !code.traits.intersects(touches_memory) {
             return Self { all, facts };
         }
-        let mut addresses = digest.addresses.iter().peekable();
-        let mut versions = vec![0; digest.registers.len()];
-        for (Node { traits, accesses, .. }, node) in
-            digest.nodes[..digest.movable].iter().zip((0..).map(NodeId))
+        let mut addresses = code.addresses.iter().peekable();
+        let mut versions = vec![0; code.registers.len()];
+        for (Node { traits, accesses, .. }, node) in code.nodes[..code.movable].iter().zip((0..).map(NodeId))
         {
-            let references = &digest.references[node.index()];
+            let references = &code.references[node.index()];
             if traits.intersects(touches_memory) {
                 let address = addresses.next_if(|address| address.node == node);
                 let base = address.map(|address| {
                     let is_in_base = |local: &usize| {
-                        let reg = digest.registers[*local].reg;
+                        let reg = code.registers[*local].reg;
                         address
                             .base
                             .iter()

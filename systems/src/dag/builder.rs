@@ -12,7 +12,7 @@ use super::waterfall::VectorOrder;
 use super::{Dag, Edge, EdgeKind, Timing, clusters};
 use crate::lists::Lists;
 use crate::pressure::Values;
-use crate::region::{Digest, NodeId, Traits, is_waterfall_head};
+use crate::region::{NodeId, RegionCode, Traits, is_waterfall_head};
 
 /// The edges found so far.
 pub(super) struct Edges {
@@ -69,38 +69,38 @@ impl<'w> Builder<'w> {
 
     /// The DAG of a region. With `keeps_groups`, what `SCHED_GROUP_BARRIER`s speak of keeps its order.
     pub fn build(&mut self, region: Entity, keeps_groups: bool) -> Dag {
-        let (digest, values): (&Digest, &Values) =
+        let (code, values): (&RegionCode, &Values) =
             (self.world.component(region), self.world.component(region));
-        let count = digest.movable;
+        let count = code.movable;
         if count == 0 {
             return Dag::default();
         }
         let mut edges = Edges {
-            timings: digest.nodes[..count].iter().map(|node| Timing::of(self.target, node.opcode)).collect(),
+            timings: code.nodes[..count].iter().map(|node| Timing::of(self.target, node.opcode)).collect(),
             predecessors: Lists::with_capacity(count, 3 * count),
             node: NodeId(0),
             listed: vec![(NodeId(0), 0); count],
         };
-        let footprints = Footprints::of(digest, self.facts);
-        let mut memory = digest
+        let footprints = Footprints::of(code, self.facts);
+        let mut memory = code
             .traits
             .intersects(Traits::STORE | Traits::BARRIER)
             .then(|| MemoryOrder::new(self.target, &footprints));
-        let mut hints = HintOrder::of(self.world, digest, keeps_groups);
+        let mut hints = HintOrder::of(self.world, code, keeps_groups);
         let mut vectors = is_waterfall_head(self.world, region).then(VectorOrder::default);
         self.physical.clear();
         for node in (0..count).map(NodeId::new) {
             edges.node = node;
-            virtual_edges(digest, values, node, &mut edges);
-            self.physical.add(node, &digest.physical[node.index()], &mut edges);
+            virtual_edges(code, values, node, &mut edges);
+            self.physical.add(node, &code.physical[node.index()], &mut edges);
             if let Some(memory) = &mut memory {
-                memory.add(node, digest.node(node), &mut edges);
+                memory.add(node, code.node(node), &mut edges);
             }
             if let Some(hints) = &mut hints {
                 hints.add(node, &mut edges);
             }
             if let Some(vectors) = &mut vectors {
-                vectors.add(digest, node, &mut edges);
+                vectors.add(code, node, &mut edges);
             }
             edges.predecessors.close();
         }
@@ -114,16 +114,16 @@ impl<'w> Builder<'w> {
             predecessors,
             exit_latencies: exit_latencies(values, &timings),
             timings,
-            next_in_cluster: clusters::find(digest, &footprints),
+            next_in_cluster: clusters::find(code, &footprints),
         }
     }
 }
 
 #[inline]
-fn virtual_edges(digest: &Digest, values: &Values, node: NodeId, edges: &mut Edges) {
-    let is_partial = digest.node(node).traits.contains(Traits::PARTIAL_DEF);
+fn virtual_edges(code: &RegionCode, values: &Values, node: NodeId, edges: &mut Edges) {
+    let is_partial = code.node(node).traits.contains(Traits::PARTIAL_DEF);
     let is_named =
-        |local| digest.references[node.index()].iter().any(|read| read.local == local && !read.is_def());
+        |local| code.references[node.index()].iter().any(|read| read.local == local && !read.is_def());
     for value in values.read_by(node).iter().map(|&value| &values[value]) {
         match value.def {
             // A write of 16 bits does not wait for the other half.

@@ -3,7 +3,7 @@
 use ahash::AHashMap;
 
 use super::alias::{Base, Footprints};
-use crate::region::{Digest, NodeId, Traits};
+use crate::region::{NodeId, RegionCode, Traits};
 
 /// A cluster ties up all its registers at once, so it holds no more than this many bytes a lane.
 const MAX_CLUSTER_BYTES: i32 = 32;
@@ -11,7 +11,7 @@ const MAX_CLUSTER_BYTES: i32 = 32;
 const MAX_GAP_BYTES: i32 = 128;
 
 /// For each node, the next of its cluster in order of address. Empty if there are no clusters.
-pub(super) fn find(digest: &Digest, footprints: &Footprints) -> Vec<Option<NodeId>> {
+pub(super) fn find(code: &RegionCode, footprints: &Footprints) -> Vec<Option<NodeId>> {
     if footprints.all.len() < 2 {
         return Vec::new();
     }
@@ -20,7 +20,7 @@ pub(super) fn find(digest: &Digest, footprints: &Footprints) -> Vec<Option<NodeI
     let mut members = Vec::with_capacity(footprints.all.len());
     for footprint in &footprints.all {
         if let Some(base) = footprint.base {
-            let (is_store, next) = (digest.node(footprint.node).traits.contains(Traits::STORE), groups.len());
+            let (is_store, next) = (code.node(footprint.node).traits.contains(Traits::STORE), groups.len());
             members.push((
                 *groups.entry((base, is_store)).or_insert(next),
                 footprint.bytes[0],
@@ -30,7 +30,7 @@ pub(super) fn find(digest: &Digest, footprints: &Footprints) -> Vec<Option<NodeI
     }
     members.sort_unstable();
 
-    let mut next_in_cluster = vec![None; digest.movable];
+    let mut next_in_cluster = vec![None; code.movable];
     let mut bytes = 0;
     for pair in members.windows(2) {
         let [(group, (start, end), node), (next_group, (next_start, next_end), next)] = [pair[0], pair[1]];

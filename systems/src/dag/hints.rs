@@ -13,7 +13,7 @@ use wavelift_components::target::{Opcode, OpcodeFlags};
 use super::builder::{Builder, Edges};
 use super::{Dag, EdgeKind};
 use crate::edit::EditFunction;
-use crate::region::{Digest, NodeId, RegionMap, Traits, set_order};
+use crate::region::{NodeId, RegionCode, RegionMap, Traits, set_order};
 
 const VECTOR_MEMORY: OpcodeFlags =
     OpcodeFlags::FLAT.union(OpcodeFlags::MUBUF).union(OpcodeFlags::MTBUF).union(OpcodeFlags::IMAGE);
@@ -44,18 +44,18 @@ fn is_named(kind: usize, mask: i64) -> bool {
     KINDS[kind].2 & mask != 0
 }
 
-fn immediate(world: &World, digest: &Digest, node: NodeId, index: usize) -> i64 {
-    world.operand(digest.node(node).entity, index).and_then(|operand| operand.immediate()).unwrap_or(0)
+fn immediate(world: &World, code: &RegionCode, node: NodeId, index: usize) -> i64 {
+    world.operand(code.node(node).entity, index).and_then(|operand| operand.immediate()).unwrap_or(0)
 }
 
-fn group_hints(digest: &Digest) -> impl Iterator<Item = NodeId> {
-    (0..digest.movable).map(NodeId::new).filter(|&node| digest.node(node).traits.contains(Traits::GROUP_HINT))
+fn group_hints(code: &RegionCode) -> impl Iterator<Item = NodeId> {
+    (0..code.movable).map(NodeId::new).filter(|&node| code.node(node).traits.contains(Traits::GROUP_HINT))
 }
 
 /// Adds the edges that hints ask for.
 pub(super) struct HintOrder<'w> {
     world: &'w World,
-    digest: &'w Digest,
+    code: &'w RegionCode,
     /// By kind: the last barrier that it may not cross, and its instructions since then.
     barriers: [(Option<NodeId>, Vec<NodeId>); KINDS.len()],
     last_barrier: Option<NodeId>,
@@ -65,14 +65,14 @@ pub(super) struct HintOrder<'w> {
 }
 
 impl<'w> HintOrder<'w> {
-    pub fn of(world: &'w World, digest: &'w Digest, keeps_groups: bool) -> Option<Self> {
-        digest.traits.intersects(Traits::MASK_HINT | Traits::GROUP_HINT).then(|| {
+    pub fn of(world: &'w World, code: &'w RegionCode, keeps_groups: bool) -> Option<Self> {
+        code.traits.intersects(Traits::MASK_HINT | Traits::GROUP_HINT).then(|| {
             let masks =
-                group_hints(digest).filter(|_| keeps_groups).map(|hint| immediate(world, digest, hint, 0));
+                group_hints(code).filter(|_| keeps_groups).map(|hint| immediate(world, code, hint, 0));
             let grouped = masks.fold(0, |all, mask| all | mask);
             Self {
                 world,
-                digest,
+                code,
                 barriers: Default::default(),
                 last_barrier: None,
                 grouped,
@@ -82,12 +82,12 @@ impl<'w> HintOrder<'w> {
     }
 
     pub fn add(&mut self, node: NodeId, edges: &mut Edges) {
-        let (traits, kind) = (self.digest.node(node).traits, kind_of(self.digest.node(node).opcode));
+        let (traits, kind) = (self.code.node(node).traits, kind_of(self.code.node(node).opcode));
         let mut follow = |earlier: Option<NodeId>| {
             earlier.into_iter().for_each(|earlier| edges.follow(earlier, EdgeKind::Hint))
         };
         if traits.contains(Traits::MASK_HINT) {
-            let mask = immediate(self.world, self.digest, node, 0);
+            let mask = immediate(self.world, self.code, node, 0);
             follow(self.last_barrier.replace(node));
             for (_, (barrier, since)) in
                 self.barriers.iter_mut().enumerate().filter(|&(kind, _)| !is_named(kind, mask))
@@ -109,14 +109,15 @@ impl<'w> HintOrder<'w> {
 /// Puts each region with `SCHED_GROUP_BARRIER`s into the order that they ask for, as far as its
 /// dependences allow. Needs fresh values, and leaves all analyses fresh.
 pub fn arrange_groups(world: &mut World) {
-    let has_groups = |region: &Entity| world.component::<Digest>(*region).traits.contains(Traits::GROUP_HINT);
+    let has_groups =
+        |region: &Entity| world.component::<RegionCode>(*region).traits.contains(Traits::GROUP_HINT);
     let regions: Vec<Entity> =
         world.resource::<RegionMap>().entities().iter().copied().filter(has_groups).collect();
     for &region in &regions {
         let dag = Builder::new(world).build(region, false);
         let order = grouped_order(world, world.component(region), &dag);
         set_order(world, region, order);
-        // The new order is to be the digest's own, since edges are drawn along that.
+        // The new order is to be the one that is gathered, since edges are drawn along that.
         world.set_body(region, world.body(region).to_vec());
     }
     if !regions.is_empty() {
@@ -126,15 +127,15 @@ pub fn arrange_groups(world: &mut World) {
 
 /// Each group takes the earliest instructions of its kind that are left and stand before its hint. What
 /// they depend on comes just before them, and all the rest afterwards.
-fn grouped_order(world: &World, digest: &Digest, dag: &Dag) -> Vec<NodeId> {
-    let mut order = Vec::with_capacity(digest.nodes.len());
+fn grouped_order(world: &World, code: &RegionCode, dag: &Dag) -> Vec<NodeId> {
+    let mut order = Vec::with_capacity(code.nodes.len());
     let mut is_placed = bitvec![0; dag.len()];
     let mut left: [Vec<NodeId>; KINDS.len()] = Default::default();
     for node in dag.nodes().rev() {
-        kind_of(digest.node(node).opcode).into_iter().for_each(|kind| left[kind].push(node));
+        kind_of(code.node(node).opcode).into_iter().for_each(|kind| left[kind].push(node));
     }
-    for hint in group_hints(digest) {
-        let (mask, size) = (immediate(world, digest, hint, 0), immediate(world, digest, hint, 1));
+    for hint in group_hints(code) {
+        let (mask, size) = (immediate(world, code, hint, 0), immediate(world, code, hint, 1));
         for _ in 0..size {
             let named = left.iter_mut().enumerate().filter(|&(kind, _)| is_named(kind, mask));
             let firsts = named.filter_map(|(_, nodes)| {
@@ -146,7 +147,7 @@ fn grouped_order(world: &World, digest: &Digest, dag: &Dag) -> Vec<NodeId> {
         }
     }
     order.extend(dag.nodes().filter(|node| !is_placed[node.index()]));
-    order.extend((dag.len()..digest.nodes.len()).map(NodeId::new));
+    order.extend((dag.len()..code.nodes.len()).map(NodeId::new));
     order
 }
 

@@ -4,7 +4,7 @@
 use super::EdgeKind;
 use super::builder::Edges;
 use crate::pressure::File;
-use crate::region::{Digest, NodeId};
+use crate::region::{NodeId, RegionCode};
 
 #[derive(Default)]
 pub(super) struct VectorOrder {
@@ -13,12 +13,12 @@ pub(super) struct VectorOrder {
 }
 
 impl VectorOrder {
-    pub fn add(&mut self, digest: &Digest, node: NodeId, edges: &mut Edges) {
-        let virtuals = digest.references[node.index()].iter();
+    pub fn add(&mut self, code: &RegionCode, node: NodeId, edges: &mut Edges) {
+        let virtuals = code.references[node.index()].iter();
         let virtuals =
-            virtuals.filter(|reference| digest.registers[reference.local.index()].file != File::Sgpr);
+            virtuals.filter(|reference| code.registers[reference.local.index()].file != File::Sgpr);
         let physicals =
-            digest.physical[node.index()].iter().filter(|reference| reference.reg.bank().is_vector());
+            code.physical[node.index()].iter().filter(|reference| reference.reg.bank().is_vector());
         let are_defs =
             virtuals.map(|reference| reference.is_def()).chain(physicals.map(|reference| reference.is_def()));
         let Some(writes) = are_defs.max() else { return };

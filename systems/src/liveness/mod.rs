@@ -14,7 +14,7 @@ use wavelift_components::{LaneUse, LiveLanes, LiveRange, ReadFunction, RegionId,
 use crate::checkpoint::{change_resource, discard, replace, spawn};
 use crate::lists::Lists;
 use crate::pressure::{File, Pressure};
-use crate::region::{Digest, RegionMap};
+use crate::region::{RegionCode, RegionMap};
 use solver::Solver;
 
 /// The [`LiveRange`] entity of each register that has one.
@@ -42,7 +42,7 @@ pub(crate) fn forget(world: &mut World) {
     world.insert_resource(LiveRanges::default());
 }
 
-/// Brings live ranges, and each region's view of them, up to date with the digests.
+/// Brings live ranges, and each region's view of them, up to date with the codes.
 pub fn update_liveness(world: &mut World) {
     let changed = solve_changed_ranges(world);
     store_ranges(world, changed);
@@ -53,11 +53,11 @@ pub fn update_liveness(world: &mut World) {
 /// What each region does with each register.
 fn uses_by_register(world: &World) -> Lists<(RegionId, LaneUse)> {
     let map = world.resource::<RegionMap>();
-    let digests: Vec<&Digest> = map.entities().iter().map(|&region| world.component(region)).collect();
-    let named = map.ids().zip(&digests).flat_map(|(region, digest)| {
-        digest.registers.iter().map(move |local| (local.reg.index(), (region, local.usage)))
+    let codes: Vec<&RegionCode> = map.entities().iter().map(|&region| world.component(region)).collect();
+    let named = map.ids().zip(&codes).flat_map(|(region, code)| {
+        code.registers.iter().map(move |local| (local.reg.index(), (region, local.usage)))
     });
-    let phi_inputs = digests.iter().flat_map(|digest| &digest.phi_inputs).map(|&(block, reg, lanes)| {
+    let phi_inputs = codes.iter().flat_map(|code| &code.phi_inputs).map(|&(block, reg, lanes)| {
         (reg.index(), (map.last_of(block), LaneUse { read_at_exit: lanes, ..LaneUse::default() }))
     });
     Lists::grouped(world.register_count(), named.chain(phi_inputs))
@@ -123,23 +123,23 @@ fn exit_pressures<'a>(world: &World, ranges: impl Iterator<Item = &'a LiveRange>
 /// Rewrites only the components that differ, so that nothing else looks stale.
 fn update_regions(world: &mut World) {
     let mut ranges = world.query::<&LiveRange>();
-    let mut regions = world.query::<(Ref<Digest>, Ref<RegionLiveness>, &PassingThrough)>();
+    let mut regions = world.query::<(Ref<RegionCode>, Ref<RegionLiveness>, &PassingThrough)>();
     let (ranges, regions) = (ranges.query(world), regions.query(world));
     let (map, entities) = (world.resource::<RegionMap>(), world.resource::<LiveRanges>());
     let exits = exit_pressures(world, ranges.iter());
     let (mut new_lanes, mut new_through) = (Vec::new(), Vec::new());
     let mut lanes = Vec::new();
     for (id, &region) in map.ids().zip(map.entities()) {
-        let (digest, old_lanes, old_through) = regions.get(region).expect("the region is digested");
+        let (code, old_lanes, old_through) = regions.get(region).expect("the region is gathered");
         let mut through = exits[id.index()];
         lanes.clear();
-        lanes.extend(digest.registers.iter().map(|local| {
+        lanes.extend(code.registers.iter().map(|local| {
             let range = entities.entity(local.reg).and_then(|entity| ranges.get(entity).ok());
             let live = range.map_or_else(LiveLanes::default, |range| range.lanes_at(id));
             through[local.file] -= live.exit.dwords() as i32;
             live
         }));
-        if old_lanes.0 != lanes || !old_lanes.is_changed_after(digest.last_changed()) {
+        if old_lanes.0 != lanes || !old_lanes.is_changed_after(code.last_changed()) {
             new_lanes.push((region, RegionLiveness(lanes.clone())));
         }
         if old_through.0 != through {

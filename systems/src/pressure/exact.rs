@@ -1,4 +1,4 @@
-//! Pressure at each instruction, by walking lanes. It needs fresh digests and liveness only.
+//! Pressure at each instruction, by walking lanes. It needs fresh codes and liveness only.
 
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{LaneMask, RegisterCounts};
@@ -6,7 +6,7 @@ use wavelift_components::{LiveRange, Operand, ReadFunction, RegisterFlags, Virtu
 
 use super::Pressure;
 use crate::liveness::{PassingThrough, RegionLiveness};
-use crate::region::{Digest, NodeId, Order, Reference, RegionMap, Traits};
+use crate::region::{NodeId, Order, Reference, RegionCode, RegionMap, Traits};
 
 /// The pressure around one instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +52,7 @@ pub fn live_before(world: &World, instruction: Entity) -> Vec<(VirtualReg, LaneM
     {
         ranges.iter(world).for_each(|range| lanes[range.reg.index()] = range.lanes_at(id).exit);
     }
-    let locals = &world.component::<Digest>(region).registers;
+    let locals = &world.component::<RegionCode>(region).registers;
     walk_up(world, region, |visited, _, _, live| {
         if visited == instruction {
             locals.iter().zip(live).for_each(|(local, &live)| lanes[local.reg.index()] = live);
@@ -64,22 +64,22 @@ pub fn live_before(world: &World, instruction: Entity) -> Vec<(VirtualReg, LaneM
 /// Visits a region's instructions from the last, with the pressure and the live lanes before each, and the
 /// pressure at it.
 fn walk_up(world: &World, region: Entity, mut visit: impl FnMut(Entity, Pressure, Pressure, &[LaneMask])) {
-    let (digest, Order(order)): (&Digest, _) = (world.component(region), world.component(region));
+    let (code, Order(order)): (&RegionCode, _) = (world.component(region), world.component(region));
     let RegionLiveness(ends) = world.component(region);
-    let read_lanes = lanes_with_values(world, digest, order, ends.iter().map(|lanes| lanes.entry).collect());
+    let read_lanes = lanes_with_values(world, code, order, ends.iter().map(|lanes| lanes.entry).collect());
     let size = |reference: &Reference, lanes: LaneMask| {
-        Pressure::of(digest.registers[reference.local.index()].file, lanes.dwords() as i32)
+        Pressure::of(code.registers[reference.local.index()].file, lanes.dwords() as i32)
     };
 
     let mut live: Vec<LaneMask> = ends.iter().map(|lanes| lanes.exit).collect();
-    let at_exit = digest
+    let at_exit = code
         .registers
         .iter()
         .zip(&live)
         .map(|(local, lanes)| Pressure::of(local.file, lanes.dwords() as i32));
     let mut pressure = at_exit.fold(world.component::<PassingThrough>(region).0, |sum, one| sum + one);
     for &node in order.iter().rev() {
-        let references = &digest.references[node.index()];
+        let references = &code.references[node.index()];
         let (mut results, mut early_results) = (Pressure::ZERO, Pressure::ZERO);
         let mut at = pressure;
         for def in references.iter().filter(|reference| reference.is_def()) {
@@ -92,32 +92,32 @@ fn walk_up(world: &World, region: Entity, mut visit: impl FnMut(Entity, Pressure
             *lanes &= !def.lanes;
         }
         at = at.max(pressure + results);
-        for (read, &defined) in references.iter().zip(&read_lanes[digest.references.range(node.index())]) {
+        for (read, &defined) in references.iter().zip(&read_lanes[code.references.range(node.index())]) {
             let lanes = &mut live[read.local.index()];
             pressure += size(read, *lanes | defined) - size(read, *lanes);
             *lanes |= defined;
         }
-        visit(digest.node(node).entity, pressure, at.max(pressure + early_results), &live);
+        visit(code.node(node).entity, pressure, at.max(pressure + early_results), &live);
     }
 }
 
 /// For each reference, the lanes that it reads and that may hold a value.
 fn lanes_with_values(
     world: &World,
-    digest: &Digest,
+    code: &RegionCode,
     order: &[NodeId],
     mut defined: Vec<LaneMask>,
 ) -> Vec<LaneMask> {
-    let mut read_lanes = vec![LaneMask::NONE; digest.references.items().len()];
+    let mut read_lanes = vec![LaneMask::NONE; code.references.items().len()];
     for &node in order {
-        let references = &digest.references[node.index()];
-        for (read, lanes) in references.iter().zip(&mut read_lanes[digest.references.range(node.index())]) {
+        let references = &code.references[node.index()];
+        for (read, lanes) in references.iter().zip(&mut read_lanes[code.references.range(node.index())]) {
             *lanes = if read.is_def() { LaneMask::NONE } else { read.lanes & defined[read.local.index()] };
         }
         let defs = || references.iter().filter(|reference| reference.is_def());
-        if digest.node(node).traits.contains(Traits::PARTIAL_DEF) {
-            // The flag may have moved since the region was digested.
-            let operand = |def: &Reference| world.operand(digest.node(node).entity, def.operand.into());
+        if code.node(node).traits.contains(Traits::PARTIAL_DEF) {
+            // The flag may have moved since the region was gathered.
+            let operand = |def: &Reference| world.operand(code.node(node).entity, def.operand.into());
             for def in
                 defs().filter(|def| matches!(operand(def), Some(Operand::Register(def)) if def.is_undef()))
             {

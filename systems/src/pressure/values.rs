@@ -13,7 +13,7 @@ use super::{File, Pressure};
 use crate::ids::index_type;
 use crate::lists::Lists;
 use crate::liveness::RegionLiveness;
-use crate::region::{Digest, LocalReg, NodeId, Reference};
+use crate::region::{LocalReg, NodeId, Reference, RegionCode};
 
 index_type! {
     /// A value of one region.
@@ -82,10 +82,10 @@ impl std::ops::Index<ValueId> for Values {
 }
 
 impl Values {
-    /// The values of a digested region.
-    pub fn of(digest: &Digest, liveness: &RegionLiveness) -> Self {
-        let mut builder = Builder::new(digest, liveness);
-        for (references, node) in digest.references.iter().zip((0..).map(NodeId)) {
+    /// The values of a gathered region.
+    pub fn of(code: &RegionCode, liveness: &RegionLiveness) -> Self {
+        let mut builder = Builder::new(code, liveness);
+        for (references, node) in code.references.iter().zip((0..).map(NodeId)) {
             builder.add(node, references);
         }
         builder.finish(liveness)
@@ -123,7 +123,7 @@ impl Values {
         &self.reads[node.index()]
     }
 
-    /// The nodes that read a value, in the digest's order.
+    /// The nodes that read a value, in the gathered order.
     #[inline]
     pub fn readers(&self, value: ValueId) -> &[NodeId] {
         &self.readers[value.index()]
@@ -207,7 +207,7 @@ impl Cuts {
 }
 
 struct Builder<'a> {
-    digest: &'a Digest,
+    code: &'a RegionCode,
     cuts: Vec<Cuts>,
     /// The last value of each atom.
     current: Vec<Option<ValueId>>,
@@ -217,29 +217,29 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn new(digest: &'a Digest, RegionLiveness(ends): &RegionLiveness) -> Self {
+    fn new(code: &'a RegionCode, RegionLiveness(ends): &RegionLiveness) -> Self {
         let mut cuts: Vec<Cuts> =
             ends.iter().map(|lanes| Cuts { starts: 1, first_atom: 0, defined: lanes.entry }).collect();
-        for reference in digest.references.items() {
+        for reference in code.references.items() {
             cuts[reference.local.index()].cut_around(reference.lanes);
         }
         let mut atom_count = 0;
-        for ((cuts, lanes), register) in cuts.iter_mut().zip(ends).zip(&digest.registers) {
+        for ((cuts, lanes), register) in cuts.iter_mut().zip(ends).zip(&code.registers) {
             cuts.cut_around(lanes.entry);
             cuts.cut_around(lanes.exit);
             cuts.starts &= register.lanes.0;
             cuts.first_atom = atom_count;
             atom_count += if cuts.starts == 1 { 1 } else { cuts.starts.count_ones() };
         }
-        let nodes = digest.nodes.len();
+        let nodes = code.nodes.len();
         let built = Values {
             values: Vec::with_capacity(atom_count as usize + nodes / 4),
             first_written: Vec::with_capacity(nodes + 1),
-            reads: Lists::with_capacity(nodes, digest.references.items().len()),
+            reads: Lists::with_capacity(nodes, code.references.items().len()),
             ..Values::default()
         };
         let last_reader = Vec::with_capacity(built.values.capacity());
-        let mut builder = Self { digest, cuts, current: vec![None; atom_count as usize], last_reader, built };
+        let mut builder = Self { code, cuts, current: vec![None; atom_count as usize], last_reader, built };
         for (lanes, local) in ends.iter().zip((0..).map(LocalReg)).filter(|(lanes, _)| lanes.entry.any()) {
             builder.write(None, local, lanes.entry, false);
         }
@@ -250,7 +250,7 @@ impl<'a> Builder<'a> {
 
     #[inline]
     fn write(&mut self, def: Option<NodeId>, local: LocalReg, lanes: LaneMask, is_early_clobber: bool) {
-        let file = self.digest.registers[local.index()].file;
+        let file = self.code.registers[local.index()].file;
         for (atom, lanes) in self.cuts[local.index()].atoms(lanes) {
             let replaces = self.current[atom].replace(ValueId::new(self.built.values.len()));
             let first_dword = lanes.0.trailing_zeros() as u8 / 2;

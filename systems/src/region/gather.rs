@@ -1,4 +1,4 @@
-//! Gathering instruction and operand entities into digests.
+//! Gathering instruction and operand entities into codes.
 
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::SystemParam;
@@ -8,7 +8,9 @@ use wavelift_components::{
     Registers, VirtualReg, VirtualRegister,
 };
 
-use super::{Address, Digest, LocalReg, LocalRegister, Node, NodeId, PhysicalReference, Reference, Traits};
+use super::{
+    Address, LocalReg, LocalRegister, Node, NodeId, PhysicalReference, Reference, RegionCode, Traits,
+};
 use crate::lists::Lists;
 use crate::pressure::File;
 
@@ -25,7 +27,7 @@ pub(super) struct Code<'w, 's> {
 pub(super) struct Gatherer<'a, 'w, 's> {
     code: &'a Code<'w, 's>,
     classes: Vec<RegClass>,
-    /// Each register's index in the last digest that named it.
+    /// Each register's index in the last code that named it.
     locals: Vec<LocalReg>,
     /// The operands of the instruction in hand.
     operands: Vec<Operand>,
@@ -41,32 +43,32 @@ impl<'a, 'w, 's> Gatherer<'a, 'w, 's> {
     }
 
     /// The regions that `body` falls into, each with its length. There is at least one.
-    pub fn digest_all(&mut self, mut body: &[Entity]) -> Vec<(Digest, usize)> {
+    pub fn gather_all(&mut self, mut body: &[Entity]) -> Vec<(RegionCode, usize)> {
         let mut parts = Vec::with_capacity(1);
         while parts.is_empty() || !body.is_empty() {
             // Only a first part reserves room, or a block of many regions would take quadratic memory.
-            let (digest, length) = self.digest(body, if parts.is_empty() { body.len() } else { 0 });
-            parts.push((digest, length));
+            let (code, length) = self.gather(body, if parts.is_empty() { body.len() } else { 0 });
+            parts.push((code, length));
             body = &body[length..];
         }
         parts
     }
 
-    /// Digests the region that `body` starts with, and says how long it is.
-    fn digest(&mut self, body: &[Entity], capacity: usize) -> (Digest, usize) {
-        let mut digest = Digest {
+    /// Gathers the region that `body` starts with, and says how long it is.
+    fn gather(&mut self, body: &[Entity], capacity: usize) -> (RegionCode, usize) {
+        let mut code = RegionCode {
             nodes: Vec::with_capacity(capacity),
             references: Lists::with_capacity(capacity, 3 * capacity),
             physical: Lists::with_capacity(capacity, 0),
             registers: Vec::with_capacity(capacity),
-            ..Digest::default()
+            ..RegionCode::default()
         };
         let mut length = 0;
         for &entity in body {
             let (&instruction, operands, annotations) =
                 self.code.instructions.get(entity).expect("a body holds instructions");
             if instruction.opcode.flags().contains(OpcodeFlags::DEBUG) {
-                digest.debug.push((digest.nodes.len() as u32, entity));
+                code.debug.push((code.nodes.len() as u32, entity));
             } else {
                 self.operands.clear();
                 let operand =
@@ -74,23 +76,23 @@ impl<'a, 'w, 's> Gatherer<'a, 'w, 's> {
                 self.operands.extend(operands.0.iter().map(operand));
                 let accesses = &self.code.memory[annotations.accesses];
                 let traits = Traits::of(instruction, &self.operands, accesses) | exec_traits(&self.operands);
-                if digest.traits.contains(Traits::PINNED) && !traits.contains(Traits::PINNED) {
+                if code.traits.contains(Traits::PINNED) && !traits.contains(Traits::PINNED) {
                     break;
                 }
                 self.add(
-                    &mut digest,
+                    &mut code,
                     Node { entity, opcode: instruction.opcode, traits, accesses: annotations.accesses },
                 );
             }
             length += 1;
         }
-        if digest.traits.contains(Traits::IGLP_HINT) {
-            digest.movable = 0;
+        if code.traits.contains(Traits::IGLP_HINT) {
+            code.movable = 0;
         }
-        (digest, length)
+        (code, length)
     }
 
-    fn add(&mut self, digest: &mut Digest, mut node: Node) {
+    fn add(&mut self, code: &mut RegionCode, mut node: Node) {
         let operands = std::mem::take(&mut self.operands);
         for is_def in [false, true] {
             for (operand, index) in operands.iter().zip(0..=u16::MAX) {
@@ -99,12 +101,11 @@ impl<'a, 'w, 's> Gatherer<'a, 'w, 's> {
                     Operand::Register(register) if !is_def && node.opcode == Opcode::PHI => {
                         let block = operands.get(index as usize + 1).and_then(Operand::block);
                         let input = block.zip(register.virtual_reg()).filter(|_| register.reads_value());
-                        digest
-                            .phi_inputs
+                        code.phi_inputs
                             .extend(input.map(|(block, reg)| (block, reg, self.lanes(reg, register))));
                     }
                     Operand::Register(register) if is_def || register.reads_value() => {
-                        node.traits |= self.add_reference(digest, register, index);
+                        node.traits |= self.add_reference(code, register, index);
                     }
                     Operand::RegisterMask(..) => node.traits |= Traits::CLOBBERS,
                     _ => {}
@@ -112,15 +113,15 @@ impl<'a, 'w, 's> Gatherer<'a, 'w, 's> {
             }
         }
         if node.traits.intersects(Traits::LOAD | Traits::STORE | Traits::INVARIANT_LOAD) {
-            let id = NodeId::new(digest.nodes.len());
-            digest.addresses.extend(Address::of(*self.code.target, id, node.opcode, &operands));
+            let id = NodeId::new(code.nodes.len());
+            code.addresses.extend(Address::of(*self.code.target, id, node.opcode, &operands));
         }
         self.operands = operands;
-        digest.references.close();
-        digest.physical.close();
-        digest.movable += usize::from(!node.traits.contains(Traits::PINNED));
-        digest.traits |= node.traits;
-        digest.nodes.push(node);
+        code.references.close();
+        code.physical.close();
+        code.movable += usize::from(!node.traits.contains(Traits::PINNED));
+        code.traits |= node.traits;
+        code.nodes.push(node);
     }
 
     #[inline]
@@ -135,7 +136,7 @@ impl<'a, 'w, 's> Gatherer<'a, 'w, 's> {
     }
 
     #[inline]
-    fn add_reference(&mut self, digest: &mut Digest, register: RegisterOperand, operand: u16) -> Traits {
+    fn add_reference(&mut self, code: &mut RegionCode, register: RegisterOperand, operand: u16) -> Traits {
         let flags = register.flags;
         let reg = match register.reg {
             Reg::Virtual(reg) => reg,
@@ -143,7 +144,7 @@ impl<'a, 'w, 's> Gatherer<'a, 'w, 's> {
                 return Traits::empty();
             }
             Reg::Physical(reg) => {
-                digest.physical.push(PhysicalReference { reg, operand, flags });
+                code.physical.push(PhysicalReference { reg, operand, flags });
                 return if flags.contains(RegisterFlags::KILL) {
                     Traits::KILLS_PHYSICAL
                 } else {
@@ -151,29 +152,29 @@ impl<'a, 'w, 's> Gatherer<'a, 'w, 's> {
                 };
             }
         };
-        let (local, lanes) = (self.local(digest, reg), self.lanes(reg, register));
-        let LocalRegister { usage, lanes: all, .. } = &mut digest.registers[local.index()];
+        let (local, lanes) = (self.local(code, reg), self.lanes(reg, register));
+        let LocalRegister { usage, lanes: all, .. } = &mut code.registers[local.index()];
         if !register.is_def() {
             usage.exposed |= lanes & !usage.cleared;
         } else if register.is_undef()
-            && !digest.references.open().iter().any(|other| other.is_def() && other.local == local)
+            && !code.references.open().iter().any(|other| other.is_def() && other.local == local)
         {
             (usage.cleared, usage.written) = (*all, lanes);
         } else {
             usage.cleared |= lanes;
             usage.written |= lanes;
         }
-        digest.references.push(Reference { lanes, local, operand, flags });
+        code.references.push(Reference { lanes, local, operand, flags });
         if register.is_def() && !register.sub.is_none() { Traits::PARTIAL_DEF } else { Traits::empty() }
     }
 
     #[inline]
-    fn local(&mut self, digest: &mut Digest, reg: VirtualReg) -> LocalReg {
+    fn local(&mut self, code: &mut RegionCode, reg: VirtualReg) -> LocalReg {
         let local = &mut self.locals[reg.index()];
-        if digest.registers.get(local.index()).is_none_or(|known| known.reg != reg) {
+        if code.registers.get(local.index()).is_none_or(|known| known.reg != reg) {
             let class = self.classes[reg.index()];
-            *local = LocalReg::new(digest.registers.len());
-            digest.registers.push(LocalRegister {
+            *local = LocalReg::new(code.registers.len());
+            code.registers.push(LocalRegister {
                 reg,
                 file: File::of(class),
                 lanes: class.lanes(),

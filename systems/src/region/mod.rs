@@ -2,10 +2,10 @@
 //!
 //! A region is a run of instructions that may be reordered, followed by a run of *pinned* ones that
 //! nothing may cross: terminators, calls, writes of `$exec`, and the like. Each region is gathered
-//! once into a dense [`Digest`], which all later analyses read in the place of the operand entities.
+//! once into a dense [`RegionCode`], which all later analyses read in the place of the operand entities.
 
 mod address;
-mod digest;
+mod code;
 mod gather;
 mod map;
 mod reorder;
@@ -21,7 +21,7 @@ use wavelift_components::{
 };
 
 pub use address::{Address, AddressKind, BasePart};
-pub use digest::{Digest, LocalReg, LocalRegister, Node, NodeId, PhysicalReference, Reference};
+pub use code::{LocalReg, LocalRegister, Node, NodeId, PhysicalReference, Reference, RegionCode};
 pub use map::RegionMap;
 pub use reorder::{Order, set_order};
 pub use traits::Traits;
@@ -32,11 +32,11 @@ use crate::dag::Dag;
 use crate::edit::EditFunction;
 use crate::liveness::{PassingThrough, RegionLiveness};
 use crate::pressure::{Peak, Values};
-use crate::schedule::RecipesTried;
+use crate::schedule::HeuristicsTried;
 use gather::{Code, Gatherer};
 
 /// Everything that is derived from a region. It is inserted at once, so that the entity moves only once.
-type Analyses = (Digest, Order, RegionLiveness, PassingThrough, Values, Peak, Dag, RecipesTried);
+type Analyses = (RegionCode, Order, RegionLiveness, PassingThrough, Values, Peak, Dag, HeuristicsTried);
 
 type EditedInstruction = Or<(Changed<Instruction>, Changed<Operands>)>;
 
@@ -95,11 +95,11 @@ pub fn drop_kill_flags(world: &mut World) {
     }
 }
 
-/// Splits blocks into regions, and digests each region that is new or has changed.
+/// Splits blocks into regions, and codes each region that is new or has changed.
 ///
 /// # Panics
 /// If a region must be split while a checkpoint is open: regions are numbered only outside checkpoints.
-pub fn digest_regions(world: &mut World) {
+pub fn gather_regions(world: &mut World) {
     let mut regions = world.query::<(Entity, &Region, Ref<Body>, Option<Ref<Order>>)>();
     let mut stale: Vec<_> = (regions.iter(world))
         .filter(|(_, _, body, order)| {
@@ -112,14 +112,14 @@ pub fn digest_regions(world: &mut World) {
     let mut state = SystemState::<Code>::new(world);
     let code = state.get(world).expect("the world holds a function");
     let mut gatherer = Gatherer::new(&code);
-    let digests: Vec<_> = stale.iter().map(|&(_, region)| gatherer.digest_all(world.body(region))).collect();
+    let codes: Vec<_> = stale.iter().map(|&(_, region)| gatherer.gather_all(world.body(region))).collect();
 
     let mut has_new_regions = false;
-    for ((_, region), parts) in stale.into_iter().zip(digests) {
-        has_new_regions |= parts.len() > 1 || world.get::<Digest>(region).is_none();
+    for ((_, region), parts) in stale.into_iter().zip(codes) {
+        has_new_regions |= parts.len() > 1 || world.get::<RegionCode>(region).is_none();
         let regions = split(world, region, &parts);
-        for (region, (digest, _)) in regions.into_iter().zip(parts) {
-            store(world, region, digest);
+        for (region, (code, _)) in regions.into_iter().zip(parts) {
+            store(world, region, code);
         }
     }
     if has_new_regions || !world.get_resource::<RegionMap>().is_some_and(|map| map.is_current(world)) {
@@ -131,7 +131,7 @@ pub fn digest_regions(world: &mut World) {
 }
 
 /// Cuts a region into parts of the given lengths. The first part stays where it is.
-fn split(world: &mut World, region: Entity, parts: &[(Digest, usize)]) -> Vec<Entity> {
+fn split(world: &mut World, region: Entity, parts: &[(RegionCode, usize)]) -> Vec<Entity> {
     let mut regions = vec![region];
     if parts.len() == 1 {
         return regions;
@@ -154,10 +154,10 @@ fn split(world: &mut World, region: Entity, parts: &[(Digest, usize)]) -> Vec<En
     regions
 }
 
-fn store(world: &mut World, region: Entity, digest: Digest) {
-    if world.get::<Digest>(region).is_none() {
+fn store(world: &mut World, region: Entity, code: RegionCode) {
+    if world.get::<RegionCode>(region).is_none() {
         world.entity_mut(region).insert(Analyses::default());
     }
-    replace(world, region, Order((0..digest.nodes.len()).map(NodeId::new).collect()));
-    replace(world, region, digest);
+    replace(world, region, Order((0..code.nodes.len()).map(NodeId::new).collect()));
+    replace(world, region, code);
 }

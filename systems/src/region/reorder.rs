@@ -4,7 +4,7 @@ use bevy_ecs::prelude::*;
 use wavelift_components::target::PhysReg;
 use wavelift_components::{Body, Operand, ReadFunction, RegisterFlags};
 
-use super::{Digest, NodeId, Traits};
+use super::{NodeId, RegionCode, Traits};
 use crate::checkpoint::{change, replace};
 use crate::pressure::{Peak, ValueId, Values};
 
@@ -15,13 +15,13 @@ pub struct Order(pub Vec<NodeId>);
 /// Reorders a region whose analyses are fresh, and keeps them so. `order` must hold every node, and
 /// keep the edges of the region's DAG. Debug instructions stay behind the instruction that they follow.
 pub fn set_order(world: &mut World, region: Entity, order: Vec<NodeId>) {
-    let digest: &Digest = world.component(region);
-    let mut body: Vec<Entity> = Vec::with_capacity(order.len() + digest.debug.len());
-    body.extend(digest.debug_after(0));
+    let code: &RegionCode = world.component(region);
+    let mut body: Vec<Entity> = Vec::with_capacity(order.len() + code.debug.len());
+    body.extend(code.debug_after(0));
     for &node in &order {
-        body.push(digest.node(node).entity);
-        if !digest.debug.is_empty() {
-            body.extend(digest.debug_after(node.0 + 1));
+        body.push(code.node(node).entity);
+        if !code.debug.is_empty() {
+            body.extend(code.debug_after(node.0 + 1));
         }
     }
     let peak = Peak(world.component::<Values>(region).peak(&order));
@@ -41,16 +41,16 @@ struct FlagEdit {
 
 /// Makes a region's `undef` and `killed` flags right for its present order. Its analyses must be fresh.
 fn repair_flags(world: &mut World, region: Entity) {
-    let (digest, Order(order)): (&Digest, _) = (world.component(region), world.component(region));
+    let (code, Order(order)): (&RegionCode, _) = (world.component(region), world.component(region));
     let mut edits = Vec::new();
-    if digest.traits.contains(Traits::PARTIAL_DEF) {
-        undef_flags(digest, world.component(region), order, &mut edits);
+    if code.traits.contains(Traits::PARTIAL_DEF) {
+        undef_flags(code, world.component(region), order, &mut edits);
     }
-    if digest.traits.contains(Traits::KILLS_PHYSICAL) {
-        kill_flags(digest, order, &mut edits);
+    if code.traits.contains(Traits::KILLS_PHYSICAL) {
+        kill_flags(code, order, &mut edits);
     }
     let changes = edits.iter().filter_map(|edit| {
-        let entity = world.operand_entities(digest.node(edit.node).entity)[edit.operand as usize];
+        let entity = world.operand_entities(code.node(edit.node).entity)[edit.operand as usize];
         let mut register = world.component::<Operand>(entity).register()?;
         let differs = register.flags.contains(edit.flag) != edit.is_set;
         register.flags.set(edit.flag, edit.is_set);
@@ -82,9 +82,9 @@ enum Beginning {
     Repeatedly,
 }
 
-fn beginnings(digest: &Digest) -> Vec<Beginning> {
-    let mut beginnings = vec![Beginning::Unknown; digest.registers.len()];
-    for def in digest.references.items().iter().filter(|reference| reference.is_def()) {
+fn beginnings(code: &RegionCode) -> Vec<Beginning> {
+    let mut beginnings = vec![Beginning::Unknown; code.registers.len()];
+    for def in code.references.items().iter().filter(|reference| reference.is_def()) {
         let beginning = &mut beginnings[def.local.index()];
         *beginning = match (*beginning, def.flags.contains(RegisterFlags::UNDEF)) {
             (Beginning::Unknown, true) => Beginning::Once,
@@ -98,9 +98,9 @@ fn beginnings(digest: &Digest) -> Vec<Beginning> {
 
 /// A partial write must not be `undef` while other lanes live on, and the one that begins its register's life
 /// must be. No other gets the flag: llc's verifier wants all writes of a register to hang together.
-fn undef_flags(digest: &Digest, values: &Values, order: &[NodeId], edits: &mut Vec<FlagEdit>) {
-    let mut beginnings = beginnings(digest);
-    let mut live_values = vec![0u32; digest.registers.len()];
+fn undef_flags(code: &RegionCode, values: &Values, order: &[NodeId], edits: &mut Vec<FlagEdit>) {
+    let mut beginnings = beginnings(code);
+    let mut live_values = vec![0u32; code.registers.len()];
     for value in values.live_in() {
         live_values[values[value].local.index()] += 1;
     }
@@ -110,8 +110,8 @@ fn undef_flags(digest: &Digest, values: &Values, order: &[NodeId], edits: &mut V
             pending[value.index()] -= 1;
             live_values[values[value].local.index()] -= u32::from(pending[value.index()] == 0);
         }
-        if digest.node(node).traits.contains(Traits::PARTIAL_DEF) {
-            let references = &digest.references[node.index()];
+        if code.node(node).traits.contains(Traits::PARTIAL_DEF) {
+            let references = &code.references[node.index()];
             for def in references.iter().filter(|reference| reference.is_def()) {
                 let (local, is_read) =
                     (def.local.index(), |value: &ValueId| values[*value].local == def.local);
@@ -133,16 +133,16 @@ fn undef_flags(digest: &Digest, values: &Values, order: &[NodeId], edits: &mut V
 }
 
 /// A read of a physical register is no longer the last if another now follows it.
-fn kill_flags(digest: &Digest, order: &[NodeId], edits: &mut Vec<FlagEdit>) {
+fn kill_flags(code: &RegionCode, order: &[NodeId], edits: &mut Vec<FlagEdit>) {
     let mut read_later: Vec<PhysReg> = Vec::new();
     for &node in order.iter().rev() {
-        let references = &digest.physical[node.index()];
+        let references = &code.physical[node.index()];
         for def in references.iter().filter(|reference| reference.is_def()) {
             read_later.retain(|&reg| !def.reg.covers(reg));
         }
         let reads = || references.iter().filter(|reference| !reference.is_def());
         for kill in reads().filter(|read| read.flags.contains(RegisterFlags::KILL)) {
-            if node.index() < digest.movable && read_later.iter().any(|reg| reg.overlaps(kill.reg)) {
+            if node.index() < code.movable && read_later.iter().any(|reg| reg.overlaps(kill.reg)) {
                 edits.push(FlagEdit {
                     node,
                     operand: kill.operand,

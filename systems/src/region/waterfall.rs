@@ -8,7 +8,7 @@ use bevy_ecs::prelude::*;
 use wavelift_components::target::{Opcode, OpcodeFlags, OpcodeRoles};
 use wavelift_components::{ReadFunction, Region};
 
-use super::{Digest, Node, Traits};
+use super::{Node, RegionCode, Traits};
 use crate::flow::FlowGraph;
 
 /// Whether a region runs in lanes that then wait for another turn of its loop.
@@ -16,8 +16,8 @@ pub fn is_waterfall_head(world: &World, region: Entity) -> bool {
     let (graph, block) = (world.resource::<FlowGraph>(), world.component::<Region>(region).block);
     // The `COPY` that saves `$exec` before a branch only claims to write it.
     let last_exec_write = |region: &Entity| {
-        let digest: &Digest = world.component(*region);
-        let mut pinned = digest.nodes[digest.movable..].iter();
+        let code: &RegionCode = world.component(*region);
+        let mut pinned = code.nodes[code.movable..].iter();
         pinned.rfind(|node| node.traits.contains(Traits::WRITES_EXEC) && node.opcode != Opcode::COPY)
     };
     let latches = graph.predecessors(block).iter().filter(|&&from| graph.rank(from) >= graph.rank(block));

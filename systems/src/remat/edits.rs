@@ -10,11 +10,11 @@ use wavelift_components::{
 };
 
 use super::Rematerialiser;
+use super::graph::{PlanInstruction, PlanOperandId};
 use super::narrow::{Shape, is_wide_copy, narrow_copy, narrow_load};
-use super::web::{SlotId, StepId};
 use crate::analysis::refresh;
 use crate::edit::EditFunction;
-use crate::region::{Digest, Order, RegionMap, Traits};
+use crate::region::{Order, RegionCode, RegionMap, Traits};
 
 /// An operand that is to name another register.
 #[derive(Clone, Copy)]
@@ -47,47 +47,54 @@ pub struct Edits {
 impl Rematerialiser<'_> {
     /// The edits that carry out the plan.
     pub fn into_edits(self) -> Edits {
-        let web = &self.web;
-        let entity = |position| web.line.node(position).entity;
-        let first_planned = web.line.world.register_count();
-        let retarget = |id: SlotId| {
-            let slot = web.slot(id);
-            let read = slot.lives.iter().map(|&life| web.life(life)).filter(|life| !life.readers.is_empty());
-            let lanes = if slot.is_def {
-                LaneMask(read.fold(0, |lanes, life| lanes | 3 << (2 * life.dword)))
+        let graph = &self.graph;
+        let entity = |position| graph.linear.node(position).entity;
+        let first_planned = graph.linear.world.register_count();
+        let retarget = |id: PlanOperandId| {
+            let operand = graph.operand(id);
+            let read = operand
+                .values
+                .iter()
+                .map(|&value| graph.value(value))
+                .filter(|value| !value.readers.is_empty());
+            let lanes = if operand.is_def {
+                LaneMask(read.fold(0, |lanes, value| lanes | 3 << (2 * value.dword)))
             } else {
-                slot.lanes
+                operand.lanes
             };
-            Retarget { operand: slot.operand, reg: slot.reg, lanes }
+            Retarget { operand: operand.index, reg: operand.reg, lanes }
         };
-        let is_kept = |step: &StepId| !self.is_deleted[step.index()];
-        let steps = (web.line.len()..).map(StepId).zip(&web.copies);
-        let mut copies: Vec<_> = steps.filter(|(step, _)| is_kept(step)).map(|(_, copy)| copy).collect();
+        let is_kept = |instruction: &PlanInstruction| !self.is_deleted[instruction.index()];
+        let instructions = (graph.linear.len()..).map(PlanInstruction).zip(&graph.copies);
+        let mut copies: Vec<_> =
+            instructions.filter(|(instruction, _)| is_kept(instruction)).map(|(_, copy)| copy).collect();
         // What an instruction reads stands before it in the source, so that order serves for copies too.
         copies.sort_by_key(|copy| (copy.site, copy.source));
         let insertions = copies.iter().map(|copy| Insertion {
             before: entity(copy.site),
             source: entity(copy.source),
-            operands: copy.slots.clone().map(SlotId).map(retarget).collect(),
+            operands: copy.operands.clone().map(PlanOperandId).map(retarget).collect(),
         });
-        let moved = web.slots.iter().zip((0..).map(SlotId)).filter(|(slot, _)| {
-            web.copy(slot.step).is_none() && is_kept(&slot.step) && slot.reg.index() >= first_planned
+        let moved = graph.operands.iter().zip((0..).map(PlanOperandId)).filter(|(operand, _)| {
+            graph.copy(operand.instruction).is_none()
+                && is_kept(&operand.instruction)
+                && operand.reg.index() >= first_planned
         });
         Edits {
             first_planned,
             insertions: insertions.collect(),
-            retargets: moved.map(|(slot, id)| (entity(slot.step.0), retarget(id))).collect(),
-            deletions: self.is_deleted[..web.line.len() as usize]
+            retargets: moved.map(|(operand, id)| (entity(operand.instruction.0), retarget(id))).collect(),
+            deletions: self.is_deleted[..graph.linear.len() as usize]
                 .iter_ones()
                 .map(|position| entity(position as u32))
                 .collect(),
-            models: web.planned_registers.clone(),
+            models: graph.planned_registers.clone(),
         }
     }
 }
 
 /// An instruction that is ready to be created, but for the registers that it names.
-struct Draft {
+struct NewInstruction {
     instruction: Instruction,
     operands: SmallVec<[Operand; 12]>,
 }
@@ -105,15 +112,15 @@ impl Edits {
 
     /// Makes the edits, in a way that a checkpoint can undo, and refreshes the analyses.
     pub fn apply(self, world: &mut World) {
-        let drafts = self.draft_insertions(world);
-        let mut shapes = self.create_registers(world, &drafts);
+        let created = self.prepare_insertions(world);
+        let mut shapes = self.create_registers(world, &created);
         let mut inserted: EntityHashMap<Vec<Entity>> = EntityHashMap::new();
-        for (insertion, mut draft) in self.insertions.iter().zip(drafts) {
+        for (insertion, mut new) in self.insertions.iter().zip(created) {
             for retarget in &insertion.operands {
-                self.retarget(&mut draft.operands[retarget.operand as usize], retarget, &mut shapes);
+                self.retarget(&mut new.operands[retarget.operand as usize], retarget, &mut shapes);
             }
             let annotations: Annotations = *world.component(insertion.source);
-            let copy = world.create_instruction(draft.instruction, draft.operands, annotations);
+            let copy = world.create_instruction(new.instruction, new.operands, annotations);
             inserted.entry(insertion.before).or_default().push(copy);
         }
         for (user, retarget) in &self.retargets {
@@ -132,14 +139,14 @@ impl Edits {
         refresh(world);
     }
 
-    /// Drafts the readers before what they read, so that a narrowed copy narrows the copy that feeds it.
-    fn draft_insertions(&self, world: &World) -> Vec<Draft> {
+    /// Prepares the readers before what they read, so that a narrowed copy narrows the copy that feeds it.
+    fn prepare_insertions(&self, world: &World) -> Vec<NewInstruction> {
         let planned = |retarget: &Retarget| retarget.reg.index().checked_sub(self.first_planned);
         let mut read = vec![LaneMask::NONE; self.models.len()];
         for (_, retarget) in &self.retargets {
             planned(retarget).into_iter().for_each(|planned| read[planned] |= retarget.lanes);
         }
-        let mut drafts = Vec::with_capacity(self.insertions.len());
+        let mut created = Vec::with_capacity(self.insertions.len());
         for insertion in self.insertions.iter().rev() {
             let mut instruction = *world.component(insertion.source);
             let mut operands: SmallVec<[Operand; 12]> = world.operands(insertion.source).collect();
@@ -156,14 +163,14 @@ impl Edits {
                     read[planned] |= if source.sub.is_none() { retarget.lanes } else { source.sub.lanes() };
                 }
             }
-            drafts.push(Draft { instruction, operands });
+            created.push(NewInstruction { instruction, operands });
         }
-        drafts.reverse();
-        drafts
+        created.reverse();
+        created
     }
 
     /// Creates each planned register that is written, as narrow as its lanes allow.
-    fn create_registers(&self, world: &mut World, drafts: &[Draft]) -> Vec<Option<Shape>> {
+    fn create_registers(&self, world: &mut World, created: &[NewInstruction]) -> Vec<Option<Shape>> {
         let mut named = vec![LaneMask::NONE; self.models.len()];
         let mut name = |retarget: &Retarget, sub: SubReg| {
             if let Some(planned) = retarget.reg.index().checked_sub(self.first_planned) {
@@ -174,11 +181,11 @@ impl Edits {
         let sub_of = |operand: Option<Operand>| {
             operand.and_then(|operand| operand.register()).map_or(SubReg::NONE, |register| register.sub)
         };
-        for (insertion, draft) in self.insertions.iter().zip(drafts) {
+        for (insertion, new) in self.insertions.iter().zip(created) {
             insertion
                 .operands
                 .iter()
-                .for_each(|retarget| name(retarget, sub_of(Some(draft.operands[retarget.operand as usize]))));
+                .for_each(|retarget| name(retarget, sub_of(Some(new.operands[retarget.operand as usize]))));
         }
         self.retargets.iter().for_each(|(user, retarget)| {
             name(retarget, sub_of(world.operand(*user, retarget.operand.into())))
@@ -234,10 +241,10 @@ impl Edits {
 
 /// A variable whose register has lost a write has no location.
 fn detach_debug_values(world: &mut World, bereft: &AHashSet<VirtualReg>) {
-    let digests =
-        world.resource::<RegionMap>().entities().iter().map(|&region| world.component::<Digest>(region));
+    let codes =
+        world.resource::<RegionMap>().entities().iter().map(|&region| world.component::<RegionCode>(region));
     let mut stale = Vec::new();
-    for &(_, instruction) in digests.flat_map(|digest| &digest.debug) {
+    for &(_, instruction) in codes.flat_map(|code| &code.debug) {
         let is_stale = |operand: &Operand| {
             operand.register().and_then(|read| read.virtual_reg()).is_some_and(|reg| bereft.contains(&reg))
         };
@@ -256,16 +263,16 @@ fn detach_debug_values(world: &mut World, bereft: &AHashSet<VirtualReg>) {
 
 /// Where a register may have lost its first write, the first that is left begins it. All are in one region.
 fn begin_anew(world: &mut World, region: Entity, bereft: &AHashSet<VirtualReg>, deleted: &EntityHashSet) {
-    let (digest, Order(order)): (&Digest, _) = (world.component(region), world.component(region));
-    if !digest.traits.contains(Traits::PARTIAL_DEF) {
+    let (code, Order(order)): (&RegionCode, _) = (world.component(region), world.component(region));
+    if !code.traits.contains(Traits::PARTIAL_DEF) {
         return;
     }
-    let mut is_open: Vec<bool> = digest.registers.iter().map(|local| bereft.contains(&local.reg)).collect();
+    let mut is_open: Vec<bool> = code.registers.iter().map(|local| bereft.contains(&local.reg)).collect();
     let mut firsts = Vec::new();
-    for &node in order.iter().filter(|&&node| !deleted.contains(&digest.node(node).entity)) {
-        let defs = digest.references[node.index()].iter().filter(|reference| reference.is_def());
+    for &node in order.iter().filter(|&&node| !deleted.contains(&code.node(node).entity)) {
+        let defs = code.references[node.index()].iter().filter(|reference| reference.is_def());
         let opening = defs.filter(|def| std::mem::take(&mut is_open[def.local.index()]));
-        firsts.extend(opening.map(|def| (digest.node(node).entity, usize::from(def.operand))));
+        firsts.extend(opening.map(|def| (code.node(node).entity, usize::from(def.operand))));
     }
     for (instruction, index) in firsts {
         let def = world.operand(instruction, index).and_then(|operand| operand.register());

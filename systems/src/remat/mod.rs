@@ -12,17 +12,17 @@
 //! - the site is not before the write of `$exec` that opens a block;
 //! - it is no vector instruction in a function with whole-wave or whole-quad code.
 
+mod chain;
 mod edits;
-mod line;
+mod graph;
+mod linear;
 mod log;
 mod moves;
 mod narrow;
 mod plan;
 mod purity;
-mod recipe;
 mod select;
 mod stage;
-mod web;
 
 pub use edits::Edits;
 pub use log::{Attempt, Objective, Outcome, Refusal, RematLog};

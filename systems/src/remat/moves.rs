@@ -2,9 +2,9 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::line::Position;
-use super::recipe::{Purpose, Recipe};
-use super::web::{LifeId, SlotId};
+use super::chain::{Chain, Purpose};
+use super::graph::{DwordValueId, PlanOperandId};
+use super::linear::Position;
 use super::{Refusal, Rematerialiser};
 use crate::region::Traits;
 
@@ -16,8 +16,8 @@ const LEAST_GAIN: f32 = 0.3;
 
 /// Readers that share one set of copies.
 pub(super) struct Group {
-    pub readers: SmallVec<[SlotId; 4]>,
-    pub recipe: Recipe,
+    pub readers: SmallVec<[PlanOperandId; 4]>,
+    pub chain: Chain,
 }
 
 pub(super) struct Move {
@@ -29,28 +29,33 @@ pub(super) struct Move {
 }
 
 impl Rematerialiser<'_> {
-    /// The move that makes `life` dead at the peak, if it costs no more than `most`.
-    pub(super) fn find_move(&mut self, life: LifeId, purpose: &Purpose, most: f32) -> Result<Move, Refusal> {
-        let (lives, readers) = self.readers_beyond(life, purpose.peak)?;
+    /// The move that makes `value` dead at the peak, if it costs no more than `most`.
+    pub(super) fn find_move(
+        &mut self,
+        value: DwordValueId,
+        purpose: &Purpose,
+        most: f32,
+    ) -> Result<Move, Refusal> {
+        let (values, readers) = self.readers_beyond(value, purpose.peak)?;
         let mut found = Move {
             groups: Vec::new(),
-            gain: lives.len() as f32,
-            cost: -self.saved_by_deleting(&lives, &readers, purpose),
+            gain: values.len() as f32,
+            cost: -self.saved_by_deleting(&values, &readers, purpose),
         };
-        let (file, start) = (self.web.life(life).file, self.web.life(life).start);
-        let mut extended: SmallVec<[LifeId; 4]> = SmallVec::new();
+        let (file, start) = (self.graph.value(value).file, self.graph.value(value).start);
+        let mut extended: SmallVec<[DwordValueId; 4]> = SmallVec::new();
         let mut rest = &readers[..];
         while !rest.is_empty() {
-            let group = self.next_group(rest, start, life, purpose)?;
+            let group = self.next_group(rest, start, value, purpose)?;
             rest = &rest[group.readers.len()..];
-            found.cost += group.recipe.slots * self.web.line.frequency(group.recipe.site);
-            if found.cost > most * lives.len() as f32 {
+            found.cost += group.chain.issue_slots * self.graph.linear.frequency(group.chain.site);
+            if found.cost > most * values.len() as f32 {
                 return Err(Refusal::TooCostly);
             }
-            for &(kept, share) in &group.recipe.extended {
+            for &(kept, share) in &group.chain.extended {
                 if !extended.contains(&kept) {
                     extended.push(kept);
-                    let kept_file = self.web.life(kept).file;
+                    let kept_file = self.graph.value(kept).file;
                     if kept_file == file {
                         found.gain -= share;
                     } else if self.headroom[kept_file as usize].at(purpose.peak as usize)
@@ -66,59 +71,65 @@ impl Rematerialiser<'_> {
         if found.gain < LEAST_GAIN { Err(Refusal::FreesNothing) } else { Ok(found) }
     }
 
-    /// The reads that keep `life` alive across the peak, in order, and all that they read.
+    /// The reads that keep `value` alive across the peak, in order, and all that they read.
     fn readers_beyond(
         &self,
-        life: LifeId,
+        value: DwordValueId,
         peak: Position,
-    ) -> Result<(SmallVec<[LifeId; 4]>, Vec<SlotId>), Refusal> {
-        let web = &self.web;
-        let (mut lives, mut readers): (SmallVec<[LifeId; 4]>, _) = (smallvec![life], Vec::new());
+    ) -> Result<(SmallVec<[DwordValueId; 4]>, Vec<PlanOperandId>), Refusal> {
+        let graph = &self.graph;
+        let (mut values, mut readers): (SmallVec<[DwordValueId; 4]>, _) = (smallvec![value], Vec::new());
         let mut next = 0;
-        while let Some((id, life)) = lives.get(next).map(|&id| (id, web.life(id))) {
+        while let Some((id, value)) = values.get(next).map(|&id| (id, graph.value(id))) {
             next += 1;
-            if life.start >= peak || lives.len() > MAX_DWORDS {
+            if value.start >= peak || values.len() > MAX_DWORDS {
                 return Err(Refusal::SeveralDefinitions);
             }
-            for &reader in life
+            for &reader in value
                 .readers
                 .iter()
-                .filter(|&&reader| web.reach(life, reader) >= peak && self.still_reads(reader, id))
+                .filter(|&&reader| graph.reach(value, reader) >= peak && self.still_reads(reader, id))
             {
-                let slot = web.slot(reader);
-                if web.position(slot.step) == peak {
+                let operand = graph.operand(reader);
+                if graph.position(operand.instruction) == peak {
                     return Err(Refusal::FreesNothing);
                 }
                 self.check_movable(reader)?;
                 readers.push(reader);
-                for &other in slot.lives.iter().filter(|&&other| !web.life(other).is_undefined) {
-                    if !lives.contains(&other) {
-                        lives.push(other);
+                for &other in operand.values.iter().filter(|&&other| !graph.value(other).is_undefined) {
+                    if !values.contains(&other) {
+                        values.push(other);
                     }
                 }
             }
         }
-        readers.sort_unstable_by_key(|&reader| (web.position(web.slot(reader).step), reader));
+        readers.sort_unstable_by_key(|&reader| (graph.position(graph.operand(reader).instruction), reader));
         readers.dedup();
-        if readers.is_empty() { Err(Refusal::FreesNothing) } else { Ok((lives, readers)) }
+        if readers.is_empty() { Err(Refusal::FreesNothing) } else { Ok((values, readers)) }
     }
 
-    /// The slots saved where the originals stand, if the move leaves them without readers.
-    fn saved_by_deleting(&mut self, lives: &[LifeId], moved: &[SlotId], purpose: &Purpose) -> f32 {
-        let mut defs: SmallVec<[_; 4]> = lives.iter().filter_map(|&life| self.web.life(life).def).collect();
+    /// The issue slots saved where the originals stand, if the move leaves them without readers.
+    fn saved_by_deleting(
+        &mut self,
+        values: &[DwordValueId],
+        moved: &[PlanOperandId],
+        purpose: &Purpose,
+    ) -> f32 {
+        let mut defs: SmallVec<[_; 4]> =
+            values.iter().filter_map(|&value| self.graph.value(value).def).collect();
         defs.dedup();
         let mut saved = 0.0;
         for def in defs {
-            let results = self.web.results_of(def);
-            let falls_dead = |&result: &LifeId| {
-                let readers = &self.web.life(result).readers;
+            let results = self.graph.results_of(def);
+            let falls_dead = |&result: &DwordValueId| {
+                let readers = &self.graph.value(result).readers;
                 readers.len() <= moved.len()
                     && readers.iter().rev().take(8).all(|reader| moved.contains(reader))
                     && readers.first().is_none_or(|first| moved.contains(first))
             };
             if results.iter().all(falls_dead) {
-                saved +=
-                    self.web.slots_to_run(def, purpose) * self.web.line.frequency(self.web.position(def));
+                saved += self.graph.slots_to_run(def, purpose)
+                    * self.graph.linear.frequency(self.graph.position(def));
             }
         }
         saved
@@ -127,31 +138,33 @@ impl Rematerialiser<'_> {
     /// The first of `readers` and as many of the following as can share its copies.
     fn next_group(
         &mut self,
-        readers: &[SlotId],
+        readers: &[PlanOperandId],
         def: Position,
-        life: LifeId,
+        value: DwordValueId,
         purpose: &Purpose,
     ) -> Result<Group, Refusal> {
-        let line = &self.web.line;
-        let position = |reader: &SlotId| self.web.position(self.web.slot(*reader).step);
+        let linear = &self.graph.linear;
+        let position = |reader: &PlanOperandId| self.graph.position(self.graph.operand(*reader).instruction);
         let first = position(&readers[0]);
-        let near = first.min(line.end_of_movable(line.region(first)));
-        if line.digests[line.region(first).index()].traits.contains(Traits::IGLP_HINT) {
+        let near = first.min(linear.end_of_movable(linear.region(first)));
+        if linear.codes[linear.region(first).index()].traits.contains(Traits::IGLP_HINT) {
             return Err(Refusal::NoPlace);
         }
-        let headroom = &self.headroom[self.web.life(life).file as usize];
+        let headroom = &self.headroom[self.graph.value(value).file as usize];
         let has_room = |site: Position, read: Position| {
-            let range = site as usize..line.horizon(site, read) as usize;
+            let range = site as usize..linear.horizon(site, read) as usize;
             !range.contains(&(purpose.peak as usize)) && headroom.last_short_of(range, 0).is_none()
         };
         let is_close = |site: Position, read: Position| {
-            line.region(site) == line.region(read) && !(site..=read).contains(&purpose.peak)
+            linear.region(site) == linear.region(read) && !(site..=read).contains(&purpose.peak)
         };
-        let far =
-            line.before_loops(def, first).filter(|&site| site > def && has_room(site, first)).unwrap_or(near);
-        let can_share = |reader: &&SlotId| {
+        let far = linear
+            .before_loops(def, first)
+            .filter(|&site| site > def && has_room(site, first))
+            .unwrap_or(near);
+        let can_share = |reader: &&PlanOperandId| {
             is_close(far, position(reader))
-                || line.dominates(far, position(reader)) && has_room(far, position(reader))
+                || linear.dominates(far, position(reader)) && has_room(far, position(reader))
         };
         let wide = readers.iter().take_while(can_share).count();
         let narrow = readers.iter().take_while(|reader| is_close(near, position(reader))).count();
@@ -159,11 +172,11 @@ impl Rematerialiser<'_> {
             return Err(Refusal::NoPlace);
         }
         let mut attempt = |count: usize, site| {
-            let recipe = self.web.recipe(&readers[..count], site, purpose)?;
-            if (recipe.site..=first).contains(&purpose.peak) {
+            let chain = self.graph.chain(&readers[..count], site, purpose)?;
+            if (chain.site..=first).contains(&purpose.peak) {
                 return Err(Refusal::NoPlace);
             }
-            Ok(Group { readers: SmallVec::from_slice(&readers[..count]), recipe })
+            Ok(Group { readers: SmallVec::from_slice(&readers[..count]), chain })
         };
         let shared = (wide > narrow || far != near && wide > 0).then(|| attempt(wide, far).ok()).flatten();
         shared.map_or_else(|| attempt(narrow, near), Ok)

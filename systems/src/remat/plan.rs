@@ -6,11 +6,11 @@ use smallvec::SmallVec;
 use wavelift_components::{Operand, ReadFunction, VirtualReg};
 
 use super::Refusal;
-use super::line::{Line, Position};
+use super::chain::Purpose;
+use super::graph::{Copy, DefUseGraph, DwordValueId, PlanInstruction, PlanOperand, PlanOperandId};
+use super::linear::{LinearCode, Position};
 use super::moves::Group;
 use super::purity;
-use super::recipe::Purpose;
-use super::web::{Copy, LifeId, Slot, SlotId, StepId, Web};
 use crate::liveness::PassingThrough;
 use crate::pressure::{File, Pressure, Values};
 use crate::region::Order;
@@ -23,13 +23,13 @@ const READERS_PER_SWEEP: usize = 64;
 ///
 /// It reads a world whose analyses are fresh. [`Self::into_edits`] yields what to do to that world.
 pub struct Rematerialiser<'w> {
-    pub(super) web: Web<'w>,
+    pub(super) graph: DefUseGraph<'w>,
     /// By file: the registers left under the limit at each position.
     pub(super) headroom: [Headroom; 3],
-    /// By step.
+    /// By instruction.
     pub(super) is_deleted: BitVec,
-    /// The lives that copies have made and no one has looked at yet.
-    pub(super) new_lives: Vec<LifeId>,
+    /// The values that copies have made and no one has looked at yet.
+    pub(super) new_values: Vec<DwordValueId>,
 }
 
 /// A value that can be recomputed.
@@ -55,9 +55,9 @@ pub enum Dependencies {
 impl<'w> Rematerialiser<'w> {
     /// An empty plan for the function in `world`, whose pressure is to be measured against `limit`.
     pub fn new(world: &'w World, limit: Pressure) -> Self {
-        let line = Line::of(world);
-        let mut free = Vec::with_capacity(line.len() as usize);
-        for &region in line.map.entities() {
+        let linear = LinearCode::of(world);
+        let mut free = Vec::with_capacity(linear.len() as usize);
+        for &region in linear.map.entities() {
             let left = limit - world.component::<PassingThrough>(region).0;
             world
                 .component::<Values>(region)
@@ -66,49 +66,53 @@ impl<'w> Rematerialiser<'w> {
         Self {
             headroom: File::ALL.map(|file| Headroom::new(free.iter().map(|free| free[file]))),
             is_deleted: bitvec![0; free.len()],
-            web: Web::new(line),
-            new_lives: Vec::new(),
+            graph: DefUseGraph::new(linear),
+            new_values: Vec::new(),
         }
     }
 
     fn position_of(&self, instruction: Entity) -> Option<Position> {
-        let (line, region) = (&self.web.line, self.web.line.world.region_of(instruction));
-        let id = line.map.ids().find(|&id| line.map.entity(id) == region)?;
-        line.positions(id).find(|&position| line.node(position).entity == instruction)
+        let (linear, region) = (&self.graph.linear, self.graph.linear.world.region_of(instruction));
+        let id = linear.map.ids().find(|&id| linear.map.entity(id) == region)?;
+        linear.positions(id).find(|&position| linear.node(position).entity == instruction)
     }
 
     /// What is known of the value that `definition` makes, if it can be recomputed at all.
     pub fn candidate(&mut self, definition: Entity) -> Result<Candidate, Refusal> {
-        let step = StepId(self.position_of(definition).ok_or(Refusal::NotPure)?);
-        self.web.needs(step).ok_or(Refusal::NotPure)?;
-        let (results, slots) = (self.web.results_of(step), self.web.slots_of(step));
-        let web = &self.web;
-        if results.iter().any(|&life| web.life(life).def.is_none()) {
+        let instruction = PlanInstruction(self.position_of(definition).ok_or(Refusal::NotPure)?);
+        self.graph.needs(instruction).ok_or(Refusal::NotPure)?;
+        let (results, operands) = (self.graph.results_of(instruction), self.graph.operands_of(instruction));
+        let graph = &self.graph;
+        if results.iter().any(|&value| graph.value(value).def.is_none()) {
             return Err(Refusal::SeveralDefinitions);
         }
-        let readers_of = |&life: &LifeId| {
-            web.life(life)
+        let readers_of = |&value: &DwordValueId| {
+            graph
+                .value(value)
                 .readers
                 .iter()
-                .filter(|&&reader| self.still_reads(reader, life))
+                .filter(|&&reader| self.still_reads(reader, value))
                 .collect::<Vec<_>>()
         };
-        let readers = results.iter().flat_map(readers_of).map(|&reader| web.slot(reader).step);
-        let mut positions: Vec<Position> =
-            readers.filter(|&step| web.copy(step).is_none()).map(|step| step.0).collect();
+        let readers = results.iter().flat_map(readers_of).map(|&reader| graph.operand(reader).instruction);
+        let mut positions: Vec<Position> = readers
+            .filter(|&instruction| graph.copy(instruction).is_none())
+            .map(|instruction| instruction.0)
+            .collect();
         positions.sort_unstable();
         positions.dedup();
-        let by_region =
-            positions.chunk_by(|&one, &other| web.line.region(one) == web.line.region(other)).map(|users| {
+        let by_region = positions
+            .chunk_by(|&one, &other| graph.linear.region(one) == graph.linear.region(other))
+            .map(|users| {
                 (
-                    web.line.map.entity(web.line.region(users[0])),
-                    users.iter().map(|&user| web.line.node(user).entity).collect(),
+                    graph.linear.map.entity(graph.linear.region(users[0])),
+                    users.iter().map(|&user| graph.linear.node(user).entity).collect(),
                 )
             });
-        let reads = slots.iter().map(|&slot| web.slot(slot)).filter(|slot| !slot.is_def);
+        let reads = operands.iter().map(|&operand| graph.operand(operand)).filter(|operand| !operand.is_def);
         Ok(Candidate {
             definition,
-            dependencies: reads.map(|read| web.real_register(read.reg)).collect(),
+            dependencies: reads.map(|read| graph.real_register(read.reg)).collect(),
             users: by_region.collect(),
         })
     }
@@ -126,19 +130,20 @@ impl<'w> Rematerialiser<'w> {
         for &user in users {
             let position = self
                 .position_of(user)
-                .filter(|&user| self.web.line.dominates(site, user))
+                .filter(|&user| self.graph.linear.dominates(site, user))
                 .ok_or(Refusal::NoPlace)?;
-            let slots = self.web.slots_of(StepId(position)).into_iter();
-            readers
-                .extend(slots.filter(|&slot| !self.web.slot(slot).is_def && self.web.slot(slot).reg == reg));
+            let operands = self.graph.operands_of(PlanInstruction(position)).into_iter();
+            readers.extend(operands.filter(|&operand| {
+                !self.graph.operand(operand).is_def && self.graph.operand(operand).reg == reg
+            }));
         }
         readers.iter().try_for_each(|&reader| self.check_movable(reader))?;
-        let site = site.min(self.web.line.end_of_movable(self.web.line.region(site)));
+        let site = site.min(self.graph.linear.end_of_movable(self.graph.linear.region(site)));
         let price = if dependencies == Dependencies::Reuse { 0.0 } else { 1e6 };
         let purpose =
             Purpose { peak: site.saturating_sub(1), register_prices: [price; 3], exposed_latency: 0.0 };
-        let recipe = self.web.recipe(&readers, site, &purpose)?;
-        self.carry_out(&Group { readers, recipe });
+        let chain = self.graph.chain(&readers, site, &purpose)?;
+        self.carry_out(&Group { readers, chain });
         Ok(())
     }
 
@@ -149,7 +154,7 @@ impl<'w> Rematerialiser<'w> {
         region: Entity,
         dependencies: Dependencies,
     ) -> Result<(), Refusal> {
-        let world = self.web.line.world;
+        let world = self.graph.linear.world;
         let reads_it = |operand: Operand| {
             operand.register().is_some_and(|read| read.reads_value() && read.reg == reg.into())
         };
@@ -160,134 +165,151 @@ impl<'w> Rematerialiser<'w> {
     }
 
     /// Whether a read can be pointed at another register.
-    pub(super) fn check_movable(&self, reader: SlotId) -> Result<(), Refusal> {
-        let (slot, line) = (self.web.slot(reader), &self.web.line);
-        let (region, node) = line.place(self.web.source(slot.step));
-        let is_bound = purity::is_bound(line.world, line.digests[region.index()], node, slot.operand);
+    pub(super) fn check_movable(&self, reader: PlanOperandId) -> Result<(), Refusal> {
+        let (operand, linear) = (self.graph.operand(reader), &self.graph.linear);
+        let (region, node) = linear.place(self.graph.source(operand.instruction));
+        let is_bound = purity::is_bound(linear.world, linear.codes[region.index()], node, operand.index);
         if is_bound { Err(Refusal::SeveralDefinitions) } else { Ok(()) }
     }
 
     /// Adds a group's copies to the plan, points its readers at them, and deletes what falls dead.
     pub(super) fn carry_out(&mut self, group: &Group) {
-        let mut steps = group.recipe.steps.clone();
-        steps.sort_unstable_by_key(|&step| self.web.source(step));
+        let mut instructions = group.chain.instructions.clone();
+        instructions.sort_unstable_by_key(|&instruction| self.graph.source(instruction));
         let mut renamed = Renaming::default();
-        for step in steps {
-            let (id, first_slot) = (StepId::new(self.is_deleted.len()), self.web.slots.len() as u32);
-            let originals = self.web.slots_of(step);
-            let slots = first_slot..first_slot + originals.len() as u32;
-            self.web.copies.push(Copy { site: group.recipe.site, source: self.web.source(step), slots });
+        for instruction in instructions {
+            let (id, first_operand) =
+                (PlanInstruction::new(self.is_deleted.len()), self.graph.operands.len() as u32);
+            let originals = self.graph.operands_of(instruction);
+            let operands = first_operand..first_operand + originals.len() as u32;
+            self.graph.copies.push(Copy {
+                site: group.chain.site,
+                source: self.graph.source(instruction),
+                operands,
+            });
             self.is_deleted.push(false);
             for original in originals {
-                let copy = SlotId::new(self.web.slots.len());
-                self.web.slots.push(Slot { step: id, ..self.web.slot(original).clone() });
-                if self.web.slot(copy).is_def {
-                    self.define(copy, group.recipe.site, &mut renamed);
+                let copy = PlanOperandId::new(self.graph.operands.len());
+                self.graph
+                    .operands
+                    .push(PlanOperand { instruction: id, ..self.graph.operand(original).clone() });
+                if self.graph.operand(copy).is_def {
+                    self.define(copy, group.chain.site, &mut renamed);
                     continue;
                 }
-                if group.recipe.recomputed_reads.contains(&original) {
-                    renamed.apply(&mut self.web.slots[copy.index()]);
+                if group.chain.recomputed_reads.contains(&original) {
+                    renamed.apply(&mut self.graph.operands[copy.index()]);
                 }
                 self.attach(copy);
             }
         }
-        let mut left: SmallVec<[LifeId; 16]> = SmallVec::new();
+        let mut left: SmallVec<[DwordValueId; 16]> = SmallVec::new();
         for &reader in &group.readers {
-            left.extend(self.web.slot(reader).lives.iter().copied());
-            renamed.apply(&mut self.web.slots[reader.index()]);
+            left.extend(self.graph.operand(reader).values.iter().copied());
+            renamed.apply(&mut self.graph.operands[reader.index()]);
             self.attach(reader);
         }
         self.shorten(left.into_vec());
     }
 
-    /// Gives a copy's result a new register and new lives.
-    fn define(&mut self, def: SlotId, site: Position, renamed: &mut Renaming) {
-        let Slot { step, reg, lives, .. } = self.web.slot(def).clone();
+    /// Gives a copy's result a new register and new values.
+    fn define(&mut self, def: PlanOperandId, site: Position, renamed: &mut Renaming) {
+        let PlanOperand { instruction, reg, values, .. } = self.graph.operand(def).clone();
         if !renamed.registers.iter().any(|&(old, _)| old == reg) {
-            renamed.registers.push((reg, self.web.plan_register(reg)));
+            renamed.registers.push((reg, self.graph.plan_register(reg)));
         }
-        for old in lives {
-            let new =
-                self.web.add_life(Some(step), false, self.web.life(old).file, self.web.life(old).dword, site);
-            renamed.lives.push((old, new));
-            self.new_lives.push(new);
+        for old in values {
+            let new = self.graph.add_value(
+                Some(instruction),
+                false,
+                self.graph.value(old).file,
+                self.graph.value(old).dword,
+                site,
+            );
+            renamed.values.push((old, new));
+            self.new_values.push(new);
         }
-        renamed.apply(&mut self.web.slots[def.index()]);
+        renamed.apply(&mut self.graph.operands[def.index()]);
     }
 
     /// Adds a reader to what it reads, which may so live longer.
-    fn attach(&mut self, reader: SlotId) {
-        for id in self.web.slot(reader).lives.clone() {
-            self.web.lives[id.index()].readers.push(reader);
-            let life = self.web.life(id);
-            self.set_end(id, life.end.max(self.web.reach(life, reader)));
+    fn attach(&mut self, reader: PlanOperandId) {
+        for id in self.graph.operand(reader).values.clone() {
+            self.graph.values[id.index()].readers.push(reader);
+            let value = self.graph.value(id);
+            self.set_end(id, value.end.max(self.graph.reach(value, reader)));
         }
     }
 
-    /// Drops the readers that lives have lost, and deletes the instructions that no one reads any more.
-    fn shorten(&mut self, mut lives: Vec<LifeId>) {
-        while let Some(id) = lives.pop() {
+    /// Drops the readers that values have lost, and deletes the instructions that no one reads any more.
+    fn shorten(&mut self, mut values: Vec<DwordValueId>) {
+        while let Some(id) = values.pop() {
             // Sweeping a long list for each reader that it loses would take quadratic time.
-            let life = &mut self.web.lives[id.index()];
-            life.lost_readers += 1;
-            if life.readers.len() > READERS_PER_SWEEP * life.lost_readers as usize {
+            let value = &mut self.graph.values[id.index()];
+            value.lost_readers += 1;
+            if value.readers.len() > READERS_PER_SWEEP * value.lost_readers as usize {
                 continue;
             }
-            life.lost_readers = 0;
-            let mut readers = std::mem::take(&mut life.readers);
+            value.lost_readers = 0;
+            let mut readers = std::mem::take(&mut value.readers);
             readers.retain(|reader| self.still_reads(*reader, id));
-            self.web.lives[id.index()].readers = readers;
-            self.set_end(id, self.web.end_of(id));
-            let life = self.web.life(id);
-            let Some(def) = life.def.filter(|def| life.readers.is_empty() && !self.is_deleted[def.index()])
+            self.graph.values[id.index()].readers = readers;
+            self.set_end(id, self.graph.end_of(id));
+            let value = self.graph.value(id);
+            let Some(def) = value.def.filter(|def| value.readers.is_empty() && !self.is_deleted[def.index()])
             else {
                 continue;
             };
-            let results = self.web.results_of(def);
-            let is_unread = |&result: &LifeId| {
-                self.web.life(result).def.is_some() && self.web.life(result).readers.is_empty()
+            let results = self.graph.results_of(def);
+            let is_unread = |&result: &DwordValueId| {
+                self.graph.value(result).def.is_some() && self.graph.value(result).readers.is_empty()
             };
-            if results.iter().all(is_unread) && self.web.needs(def).is_some() {
+            if results.iter().all(is_unread) && self.graph.needs(def).is_some() {
                 self.is_deleted.set(def.index(), true);
                 let reads = self
-                    .web
-                    .slots_of(def)
+                    .graph
+                    .operands_of(def)
                     .into_iter()
-                    .map(|slot| self.web.slot(slot))
-                    .filter(|slot| !slot.is_def);
-                lives.extend(reads.flat_map(|read| read.lives.iter().copied()));
+                    .map(|operand| self.graph.operand(operand))
+                    .filter(|operand| !operand.is_def);
+                values.extend(reads.flat_map(|read| read.values.iter().copied()));
             }
         }
     }
 
-    pub(super) fn still_reads(&self, reader: SlotId, life: LifeId) -> bool {
-        let slot = self.web.slot(reader);
-        !self.is_deleted[slot.step.index()] && slot.lives.contains(&life)
+    pub(super) fn still_reads(&self, reader: PlanOperandId, value: DwordValueId) -> bool {
+        let operand = self.graph.operand(reader);
+        !self.is_deleted[operand.instruction.index()] && operand.values.contains(&value)
     }
 
-    fn set_end(&mut self, id: LifeId, end: Position) {
-        let life = &mut self.web.lives[id.index()];
-        let old = std::mem::replace(&mut life.end, end);
-        if !life.is_undefined {
-            self.headroom[life.file as usize]
+    fn set_end(&mut self, id: DwordValueId, end: Position) {
+        let value = &mut self.graph.values[id.index()];
+        let old = std::mem::replace(&mut value.end, end);
+        if !value.is_undefined {
+            self.headroom[value.file as usize]
                 .add(old.min(end) as usize..old.max(end) as usize, if end < old { 1 } else { -1 });
         }
     }
 }
 
-/// The registers and lives that one group's copies stand in for.
+/// The registers and values that one group's copies stand in for.
 #[derive(Default)]
 struct Renaming {
     registers: SmallVec<[(VirtualReg, VirtualReg); 4]>,
-    lives: SmallVec<[(LifeId, LifeId); 8]>,
+    values: SmallVec<[(DwordValueId, DwordValueId); 8]>,
 }
 
 impl Renaming {
-    /// Lanes that held no value have no new life.
-    fn apply(&self, slot: &mut Slot) {
-        let new_life = |life: &LifeId| self.lives.iter().find(|(old, _)| old == life).map(|&(_, new)| new);
-        slot.lives = slot.lives.iter().filter_map(new_life).collect();
-        slot.reg =
-            self.registers.iter().find(|&&(old, _)| old == slot.reg).expect("the register was recomputed").1;
+    /// Lanes that were undefined are dropped.
+    fn apply(&self, operand: &mut PlanOperand) {
+        let new_value =
+            |value: &DwordValueId| self.values.iter().find(|(old, _)| old == value).map(|&(_, new)| new);
+        operand.values = operand.values.iter().filter_map(new_value).collect();
+        operand.reg = self
+            .registers
+            .iter()
+            .find(|&&(old, _)| old == operand.reg)
+            .expect("the register was recomputed")
+            .1;
     }
 }

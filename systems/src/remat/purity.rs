@@ -6,7 +6,7 @@ use wavelift_components::target::{Opcode, OpcodeFlags, OperandName, PhysReg};
 use wavelift_components::{ReadFunction, RegisterFlags};
 
 use crate::pressure::File;
-use crate::region::{Digest, NodeId, Reference, Traits};
+use crate::region::{NodeId, Reference, RegionCode, Traits};
 
 bitflags! {
     /// What an instruction that can be recomputed depends on, beyond its operands.
@@ -31,8 +31,8 @@ const IMPURE: Traits = Traits::all()
     .difference(Traits::PARTIAL_DEF);
 
 /// What a node needs in order to be recomputed; `None` if it cannot be.
-pub(super) fn needs(digest: &Digest, id: NodeId) -> Option<Needs> {
-    let (node, references) = (digest.node(id), &digest.references[id.index()]);
+pub(super) fn needs(code: &RegionCode, id: NodeId) -> Option<Needs> {
+    let (node, references) = (code.node(id), &code.references[id.index()]);
     let flags = node.opcode.flags();
     let is_load = node.traits.contains(Traits::INVARIANT_LOAD);
     let computes = flags.intersects(OpcodeFlags::SALU | OpcodeFlags::VALU)
@@ -44,8 +44,7 @@ pub(super) fn needs(digest: &Digest, id: NodeId) -> Option<Needs> {
     {
         return None;
     }
-    let writes_lanes =
-        |def: &Reference| def.is_def() && digest.registers[def.local.index()].file != File::Sgpr;
+    let writes_lanes = |def: &Reference| def.is_def() && code.registers[def.local.index()].file != File::Sgpr;
     let mut needs = if flags.contains(OpcodeFlags::VALU) || references.iter().any(writes_lanes) {
         Needs::LANES
     } else {
@@ -57,7 +56,7 @@ pub(super) fn needs(digest: &Digest, id: NodeId) -> Option<Needs> {
     {
         needs |= Needs::EXEC;
     }
-    for reference in &digest.physical[id.index()] {
+    for reference in &code.physical[id.index()] {
         needs |= match reference.reg {
             PhysReg::MODE if !reference.is_def() => Needs::MODE,
             PhysReg::SCC if reference.flags.contains(RegisterFlags::DEF | RegisterFlags::DEAD) => {
@@ -70,15 +69,15 @@ pub(super) fn needs(digest: &Digest, id: NodeId) -> Option<Needs> {
 }
 
 /// Whether a read must keep its register, because another operand of the node names that too.
-pub(super) fn is_bound(world: &World, digest: &Digest, id: NodeId, operand: u16) -> bool {
-    let (node, references) = (digest.node(id), &digest.references[id.index()]);
+pub(super) fn is_bound(world: &World, code: &RegionCode, id: NodeId, operand: u16) -> bool {
+    let (node, references) = (code.node(id), &code.references[id.index()]);
     if node.opcode.tied_to(operand.into()).is_some()
         || matches!(node.opcode, Opcode::INLINEASM | Opcode::INLINEASM_BR)
     {
         return true;
     }
     let read = references.iter().find(|read| read.operand == operand).expect("the node has this read");
-    let register = digest.registers[read.local.index()];
+    let register = code.registers[read.local.index()];
     if read.flags.contains(RegisterFlags::IMPLICIT) {
         // It is tied to a result, as with SDWA, or is the tuple around another operand, as with `MOVRELS`.
         let operands = world.operands(node.entity).filter_map(|operand| operand.register());
@@ -93,8 +92,8 @@ pub(super) fn is_bound(world: &World, digest: &Digest, id: NodeId, operand: u16)
 }
 
 /// Whether each lane of a node looks only at its own lane of an operand, or its own bit of a mask.
-pub(super) fn reads_by_lane(digest: &Digest, id: NodeId, operand: u16, file: File) -> bool {
-    let node = digest.node(id);
+pub(super) fn reads_by_lane(code: &RegionCode, id: NodeId, operand: u16, file: File) -> bool {
+    let node = code.node(id);
     if node.traits.contains(Traits::CROSS_LANE) {
         false
     } else if file == File::Sgpr {
@@ -102,8 +101,8 @@ pub(super) fn reads_by_lane(digest: &Digest, id: NodeId, operand: u16, file: Fil
             && node.traits.contains(Traits::READS_MASK)
     } else if node.opcode == Opcode::COPY {
         let is_vector_def =
-            |def: &Reference| def.is_def() && digest.registers[def.local.index()].file != File::Sgpr;
-        digest.references[id.index()].iter().any(is_vector_def)
+            |def: &Reference| def.is_def() && code.registers[def.local.index()].file != File::Sgpr;
+        code.references[id.index()].iter().any(is_vector_def)
     } else {
         !node.opcode.flags().intersects(OpcodeFlags::SALU | OpcodeFlags::SMEM | OpcodeFlags::TERMINATOR)
     }

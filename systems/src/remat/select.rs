@@ -9,9 +9,9 @@ use std::collections::BinaryHeap;
 use bevy_ecs::entity::Entity;
 use wavelift_components::ReadFunction;
 
-use super::line::Position;
-use super::recipe::Purpose;
-use super::web::{LifeId, StepId};
+use super::chain::Purpose;
+use super::graph::{DwordValueId, PlanInstruction};
+use super::linear::Position;
 use super::{Refusal, Rematerialiser};
 use crate::pressure::{File, Pressure, ValueId, Values};
 
@@ -61,7 +61,7 @@ pub struct Relief {
 }
 
 struct Entry {
-    life: LifeId,
+    value: DwordValueId,
     /// Cost for each register freed, when last scored; zero before.
     score: f32,
     refusals: u8,
@@ -78,7 +78,7 @@ impl Rematerialiser<'_> {
     /// Plans moves until pressure is within the limit everywhere, or no more can be had for the budget.
     pub fn relieve(&mut self, budget: Budget) -> Relief {
         let mut relief = Relief::default();
-        let mut work = FREE_WORK + WORK_PER_INSTRUCTION * self.web.line.len() as usize;
+        let mut work = FREE_WORK + WORK_PER_INSTRUCTION * self.graph.linear.len() as usize;
         // Vector moves may keep scalars alive, but seldom the other way round.
         for file in [File::Agpr, File::Vgpr, File::Sgpr] {
             let mut entries = None;
@@ -98,7 +98,7 @@ impl Rematerialiser<'_> {
                     return relief;
                 }
                 // What is less tight nearby no longer matters.
-                let region = self.web.line.positions(self.web.line.region(peak));
+                let region = self.graph.linear.positions(self.graph.linear.region(peak));
                 self.headroom[file as usize].add(region.start as usize..region.end as usize, left);
             }
         }
@@ -115,24 +115,27 @@ impl Rematerialiser<'_> {
 
     /// The results of pure instructions that live across some point above the limit.
     fn candidates(&mut self, file: File) -> Vec<Entry> {
-        let mut lives = Vec::new();
+        let mut values = Vec::new();
         let mut last_reads = Vec::new();
-        for region in self.web.line.map.ids() {
-            let values: &Values = self.web.line.world.component(self.web.line.map.entity(region));
-            let positions = self.web.line.positions(region);
+        for region in self.graph.linear.map.ids() {
+            let region_values: &Values =
+                self.graph.linear.world.component(self.graph.linear.map.entity(region));
+            let positions = self.graph.linear.positions(region);
             last_reads.clear();
-            last_reads.resize(values.all().len(), 0);
+            last_reads.resize(region_values.all().len(), 0);
             let mut next_tight = Position::MAX;
             for position in positions.rev() {
-                let node = self.web.line.place(position).1;
+                let node = self.graph.linear.place(position).1;
                 let crosses = |value: ValueId| {
-                    values[value].file == file
-                        && (values[value].is_live_out || last_reads[value.index()] > next_tight)
+                    region_values[value].file == file
+                        && (region_values[value].is_live_out || last_reads[value.index()] > next_tight)
                 };
-                if values.written_by(node).any(crosses) && self.web.needs(StepId(position)).is_some() {
-                    lives.extend(self.web.results_of(StepId(position)));
+                if region_values.written_by(node).any(crosses)
+                    && self.graph.needs(PlanInstruction(position)).is_some()
+                {
+                    values.extend(self.graph.results_of(PlanInstruction(position)));
                 }
-                values
+                region_values
                     .read_by(node)
                     .iter()
                     .for_each(|value| last_reads[value.index()] = last_reads[value.index()].max(position));
@@ -141,8 +144,8 @@ impl Rematerialiser<'_> {
                 }
             }
         }
-        lives.retain(|&life| self.web.life(life).file == file && self.web.life(life).def.is_some());
-        lives.into_iter().map(Entry::new).collect()
+        values.retain(|&value| self.graph.value(value).file == file && self.graph.value(value).def.is_some());
+        values.into_iter().map(Entry::new).collect()
     }
 
     /// Plans moves across `peak` until it is within the limit, and returns the excess that is left.
@@ -155,39 +158,40 @@ impl Rematerialiser<'_> {
         relief: &mut Relief,
         work: &mut usize,
     ) -> i32 {
-        let new_lives = std::mem::take(&mut self.new_lives).into_iter();
-        entries.extend(new_lives.filter(|&life| self.web.life(life).file == file).map(Entry::new));
-        *work = work.saturating_sub(entries.len() + self.web.line.len() as usize / 64);
+        let new_values = std::mem::take(&mut self.new_values).into_iter();
+        entries.extend(new_values.filter(|&value| self.graph.value(value).file == file).map(Entry::new));
+        *work = work.saturating_sub(entries.len() + self.graph.linear.len() as usize / 64);
         let open = entries
             .iter()
             .enumerate()
-            .filter(|(_, entry)| entry.refusals < MAX_REFUSALS && self.crosses(entry.life, peak));
+            .filter(|(_, entry)| entry.refusals < MAX_REFUSALS && self.crosses(entry.value, peak));
         let mut queue: BinaryHeap<_> =
             open.map(|(index, entry)| Reverse((key(entry.score), true, index))).collect();
 
         let mut register_prices = [OTHER_REGISTER_PRICE; 3];
         register_prices[file as usize] = REGISTER_PRICE;
         let purpose = Purpose { peak, register_prices, exposed_latency: 0.5 / budget.waves as f32 };
-        let most = budget.per_register[file as usize] * self.web.line.frequency(peak).max(f32::MIN_POSITIVE);
+        let most =
+            budget.per_register[file as usize] * self.graph.linear.frequency(peak).max(f32::MIN_POSITIVE);
         let excess = |plan: &Self| -plan.headroom[file as usize].at(peak as usize);
         while excess(self) > 0
             && let Some(Reverse((_, is_stale, index))) = queue.pop()
         {
             let entry = &mut entries[index];
-            if !self.crosses(entry.life, peak) {
+            if !self.crosses(entry.value, peak) {
                 continue;
             }
             *work = work.saturating_sub(SCORING_WORK);
             let most = most.min(budget.total - relief.cost);
-            match self.find_move(entry.life, &purpose, most).and_then(|found| {
+            match self.find_move(entry.value, &purpose, most).and_then(|found| {
                 if found.cost > most * found.gain { Err(Refusal::TooCostly) } else { Ok(found) }
             }) {
                 Err(refusal) => (entry.refusals, entry.refusal) = (entry.refusals + 1, Some(refusal)),
                 Ok(found) => {
                     // Of two that cost the same, the one that frees a longer stretch is better.
-                    let life = self.web.life(entry.life);
-                    entry.score =
-                        (found.cost + 0.01) / found.gain * (1.0 + 64.0 / (64 + life.end - life.start) as f32);
+                    let value = self.graph.value(entry.value);
+                    entry.score = (found.cost + 0.01) / found.gain
+                        * (1.0 + 64.0 / (64 + value.end - value.start) as f32);
                     if is_stale && queue.peek().is_some_and(|&Reverse((next, ..))| next < key(entry.score)) {
                         queue.push(Reverse((key(entry.score), false, index)));
                     } else {
@@ -200,21 +204,24 @@ impl Rematerialiser<'_> {
         excess(self).max(0)
     }
 
-    fn crosses(&self, life: LifeId, peak: Position) -> bool {
-        self.web.life(life).start < peak && peak < self.web.life(life).end
+    fn crosses(&self, value: DwordValueId, peak: Position) -> bool {
+        self.graph.value(value).start < peak && peak < self.graph.value(value).end
     }
 
     fn note_refusals(&self, peak: Position, entries: &mut [Entry], relief: &mut Relief) {
-        for entry in entries.iter_mut().filter(|entry| self.crosses(entry.life, peak)) {
-            let def =
-                self.web.life(entry.life).def.map(|def| self.web.line.node(self.web.source(def)).entity);
+        for entry in entries.iter_mut().filter(|entry| self.crosses(entry.value, peak)) {
+            let def = self
+                .graph
+                .value(entry.value)
+                .def
+                .map(|def| self.graph.linear.node(self.graph.source(def)).entity);
             relief.refusals.extend(def.zip(entry.refusal.take()));
         }
     }
 }
 
 impl Entry {
-    fn new(life: LifeId) -> Self {
-        Self { life, score: f32::MIN, refusals: 0, refusal: None }
+    fn new(value: DwordValueId) -> Self {
+        Self { value, score: f32::MIN, refusals: 0, refusal: None }
     }
 }

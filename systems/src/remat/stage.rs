@@ -9,15 +9,15 @@ use crate::checkpoint::Checkpoint;
 use crate::flow::Loops;
 use crate::pressure::{File, Pressure, function_peak};
 use crate::schedule::{
-    Draft, Effort, Goal, Ladder, ScheduleOptions, VALUE_OF_WAVES_IN_HAND, lower_regions_to, take_draft,
-    total_excess,
+    Effort, Goal, Goals, ScheduleOptions, TrialSchedule, VALUE_OF_WAVES_IN_HAND, lower_regions_to,
+    take_trial, total_excess,
 };
 
 /// How often the stage plans, applies and reschedules for one goal.
 const MAX_ROUNDS: usize = 4;
 /// The issue slots that a spilled register is taken to cost each time that its hottest point runs, by file.
 const SPILL_PRICES: [f32; 3] = [4.0, 24.0, 24.0];
-/// What waves are worth that take extra instructions; see [`Draft::beats`].
+/// What waves are worth that take extra instructions; see [`TrialSchedule::beats`].
 const VALUE_OF_WAVES_BOUGHT: f32 = 0.27;
 /// Making room frees one VGPR in this many, for no more than this share of the cost.
 const VGPRS_PER_SPARE: i32 = 8;
@@ -58,31 +58,31 @@ pub fn remove_spills(world: &mut World) {
     world.insert_resource(if is_met { goal } else { goal.exceeded() });
 }
 
-/// Recomputes values where that gains waves that pay for it, and updates the [`Goal`] and the [`Draft`].
+/// Recomputes values where that gains waves that pay for it, and updates the [`Goal`] and the [`TrialSchedule`].
 pub fn gain_waves(world: &mut World) {
     if !is_enabled(world) {
         return;
     }
-    let mut draft = take_draft(world);
+    let mut trial = take_trial(world);
     let reached = *world.resource::<Goal>();
-    if draft.goal.waves < reached.waves {
+    if trial.goal.waves < reached.waves {
         // These waves were given up for the sake of latency. With more room they may be worth having.
-        draft = make_room(world, reached, draft, VALUE_OF_WAVES_IN_HAND);
-    } else if !draft.goal.is_exceeded {
-        draft = best_above(world, draft);
-        let stalls = draft.cost.stalled / draft.goal.waves as f32;
-        if draft.is_cramped()
-            && stalls > stalls_worth_room(world.resource::<ScheduleOptions>().effort) * draft.cost.busy
+        trial = make_room(world, reached, trial, VALUE_OF_WAVES_IN_HAND);
+    } else if !trial.goal.is_exceeded {
+        trial = best_above(world, trial);
+        let stalls = trial.cost.stalled / trial.goal.waves as f32;
+        if trial.is_cramped()
+            && stalls > stalls_worth_room(world.resource::<ScheduleOptions>().effort) * trial.cost.busy
         {
-            draft = make_room(world, draft.goal, draft, 0.0);
+            trial = make_room(world, trial.goal, trial, 0.0);
         }
     }
-    world.insert_resource(draft.goal);
-    world.insert_resource(draft);
+    world.insert_resource(trial.goal);
+    world.insert_resource(trial);
 }
 
-/// Lowers pressure below a goal that is already met, and keeps that if the draft then beats `base`.
-fn make_room(world: &mut World, mut goal: Goal, base: Draft, wave_value: f32) -> Draft {
+/// Lowers pressure below a goal that is already met, and keeps that if the trial then beats `base`.
+fn make_room(world: &mut World, mut goal: Goal, base: TrialSchedule, wave_value: f32) -> TrialSchedule {
     let vgprs = function_peak(world)[File::Vgpr].min(goal.limit[File::Vgpr]);
     let mut limit = goal.limit.max(function_peak(world));
     limit[File::Vgpr] = vgprs - (vgprs / VGPRS_PER_SPARE).max(4);
@@ -93,8 +93,9 @@ fn make_room(world: &mut World, mut goal: Goal, base: Draft, wave_value: f32) ->
     let mut attempt = Attempt::begin(world, Objective::Room(goal.waves));
     play_round(world, limit, &mut budget, &mut attempt);
     let has_room = !attempt.recomputed.is_empty() && goal.is_met(world);
-    let draft = has_room.then(|| Draft::new(world, goal)).filter(|draft| draft.beats(&base, wave_value));
-    if draft.is_some() {
+    let trial =
+        has_room.then(|| TrialSchedule::new(world, goal)).filter(|trial| trial.beats(&base, wave_value));
+    if trial.is_some() {
         attempt.outcome = Outcome::Kept;
         checkpoint.commit(world);
     } else {
@@ -102,28 +103,28 @@ fn make_room(world: &mut World, mut goal: Goal, base: Draft, wave_value: f32) ->
         checkpoint.roll_back(world);
     }
     world.resource_mut::<RematLog>().0.push(attempt);
-    draft.unwrap_or(base)
+    trial.unwrap_or(base)
 }
 
-/// A step up the ladder that can still be undone.
-struct Step {
+/// A higher goal that has been reached, and can still be undone.
+struct Gain {
     checkpoint: Checkpoint,
     goal: Goal,
     /// Its place in the log.
     attempt: usize,
 }
 
-/// Climbs one step in occupancy at a time, each under a checkpoint inside the last. Then steps are undone
+/// Climbs one step in occupancy at a time, each under a checkpoint inside the last. Then they are undone
 /// from the top until one pays.
-fn best_above(world: &mut World, base: Draft) -> Draft {
-    let mut steps: Vec<Step> = Vec::new();
-    while let Some(step) = climb(world, steps.last().map_or(base.goal, |step| step.goal), &base) {
-        steps.push(step);
+fn best_above(world: &mut World, base: TrialSchedule) -> TrialSchedule {
+    let mut gains: Vec<Gain> = Vec::new();
+    while let Some(gain) = try_next_goal(world, gains.last().map_or(base.goal, |gain| gain.goal), &base) {
+        gains.push(gain);
     }
     let mut best = None;
-    for Step { checkpoint, goal, attempt } in steps.into_iter().rev() {
+    for Gain { checkpoint, goal, attempt } in gains.into_iter().rev() {
         best = best.or_else(|| {
-            Some(Draft::new(world, goal)).filter(|draft| draft.beats(&base, VALUE_OF_WAVES_BOUGHT))
+            Some(TrialSchedule::new(world, goal)).filter(|trial| trial.beats(&base, VALUE_OF_WAVES_BOUGHT))
         });
         let outcome = if best.is_some() { Outcome::Kept } else { Outcome::Unprofitable };
         world.resource_mut::<RematLog>().0[attempt].outcome = outcome;
@@ -133,8 +134,8 @@ fn best_above(world: &mut World, base: Draft) -> Draft {
 }
 
 /// Tries for the goal above `from`. A miss leaves nothing behind.
-fn climb(world: &mut World, from: Goal, base: &Draft) -> Option<Step> {
-    let mut goal = Ladder::of(world).above(&from)?;
+fn try_next_goal(world: &mut World, from: Goal, base: &TrialSchedule) -> Option<Gain> {
+    let mut goal = Goals::of(world).above(&from)?;
     let gain = (goal.waves as f32 / from.waves as f32).ln().max(NO_OVERFLOW_GAIN);
     // Scalars that spill anyway do not stand in the way.
     if goal.allowed[File::Sgpr] == from.allowed[File::Sgpr] {
@@ -152,7 +153,7 @@ fn climb(world: &mut World, from: Goal, base: &Draft) -> Option<Step> {
     let log = &mut world.resource_mut::<RematLog>().into_inner().0;
     log.push(attempt);
     if is_met {
-        return Some(Step { checkpoint, goal, attempt: log.len() - 1 });
+        return Some(Gain { checkpoint, goal, attempt: log.len() - 1 });
     }
     checkpoint.roll_back(world);
     None

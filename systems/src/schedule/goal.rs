@@ -35,9 +35,9 @@ pub struct Goal {
 
 /// The goals that a function can have, from the easiest up. Each allows fewer registers than the last.
 #[derive(Clone, Debug)]
-pub struct Ladder(Vec<Goal>);
+pub struct Goals(Vec<Goal>);
 
-impl Ladder {
+impl Goals {
     /// The goals of the function as it stands. Its AGPRs, and its scalars that spill, take from the VGPRs.
     pub fn of(world: &World) -> Self {
         let (limits, options) = (world.resource::<Limits>(), world.resource::<ScheduleOptions>());
@@ -79,17 +79,17 @@ impl Ladder {
 
     /// The step above `goal`.
     pub fn above(&self, goal: &Goal) -> Option<Goal> {
-        self.0.iter().copied().find(|other| other.height() > goal.height())
+        self.0.iter().copied().find(|other| other.rank() > goal.rank())
     }
 
     /// The step below `goal`.
     pub fn below(&self, goal: &Goal) -> Option<Goal> {
-        self.0.iter().copied().rfind(|other| other.height() < goal.height())
+        self.0.iter().copied().rfind(|other| other.rank() < goal.rank())
     }
 }
 
 impl Goal {
-    fn height(&self) -> (u32, bool) {
+    fn rank(&self) -> (u32, bool) {
         (self.waves, !self.overflows_into_agprs)
     }
 

@@ -14,9 +14,9 @@ use crate::region::NodeId;
 /// What to place when every ready node raises pressure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Choice {
-    /// The next in the guiding order.
-    Guided,
-    /// The one that raises it least; of equals, the next in the guiding order.
+    /// The next in the base order.
+    InOrder,
+    /// The one that raises it least; of equals, the next in the base order.
     Cheapest,
     /// The one that raises it least; of equals, the one most recently touched.
     CheapestRecent,
@@ -36,7 +36,7 @@ struct NodeState {
     change: Pressure,
     /// Its neighbours that must be placed first; `PLACED` once it is placed itself.
     waiting: u32,
-    /// Its place in the guiding order, counted in the direction of travel.
+    /// Its place in the base order, counted in the direction of travel.
     rank: u32,
 }
 
@@ -58,22 +58,22 @@ pub(super) struct Greedy<'a, const DOWN: bool> {
 }
 
 impl<'a, const DOWN: bool> Greedy<'a, DOWN> {
-    /// A new order for the region, guided by `view.order`.
+    /// A new order for the region, based on `view.order`.
     pub fn order(view: RegionView<'a>, scarcity: Scarcity, choice: Choice) -> Vec<NodeId> {
         let count = view.dag.len();
-        let guide = |rank: usize| view.order[if DOWN { rank } else { count - 1 - rank }];
+        let base = |rank: usize| view.order[if DOWN { rank } else { count - 1 - rank }];
         let mut greedy = Self::new(view, scarcity, choice);
         for rank in (0..count).rev() {
-            greedy.nodes[guide(rank).index()].rank = rank as u32;
-            greedy.offer(guide(rank));
+            greedy.nodes[base(rank).index()].rank = rank as u32;
+            greedy.offer(base(rank));
         }
         let (mut order, mut front) = (view.new_order(), 0);
         while order.len() < count {
             let node = greedy.next_free().or_else(|| greedy.next_cheapest()).unwrap_or_else(|| {
-                while greedy.nodes[guide(front).index()].waiting == PLACED {
+                while greedy.nodes[base(front).index()].waiting == PLACED {
                     front += 1;
                 }
-                guide(front)
+                base(front)
             });
             greedy.place(node);
             order.push(node);
@@ -138,7 +138,7 @@ impl<'a, const DOWN: bool> Greedy<'a, DOWN> {
         let cost = state.change.weighed(self.scarcity.weights);
         if cost <= 0 {
             self.free.push(node);
-        } else if self.choice != Choice::Guided {
+        } else if self.choice != Choice::InOrder {
             self.clock += 1;
             let tie = if self.choice == Choice::Cheapest { state.rank } else { !self.clock };
             self.ready.push(Reverse((cost, tie, node)));
@@ -198,19 +198,19 @@ impl<'a, const DOWN: bool> Greedy<'a, DOWN> {
 /// How a depth-first order picks among a node's predecessors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Descent {
-    /// In the guiding order.
-    Guided,
+    /// In the base order.
+    InOrder,
     /// The one that needs most registers first, as Sethi and Ullman do for trees.
     Neediest,
 }
 
 /// An order that finishes one result before it starts on the next: each node that nothing depends on, in the
-/// guiding order, preceded by what it needs.
+/// base order, preceded by what it needs.
 pub(super) fn depth_first(view: RegionView, descent: Descent) -> Vec<NodeId> {
     let dag = view.dag;
-    let guide = &view.order[..dag.len()];
+    let base = &view.order[..dag.len()];
     let mut keys = vec![(0i32, 0u32); dag.len()];
-    for (&node, rank) in guide.iter().zip(0..) {
+    for (&node, rank) in base.iter().zip(0..) {
         let needs = dag.predecessors(node).iter().map(|edge| -keys[edge.node.index()].0);
         let (most, second) =
             needs.fold((0, 0), |(most, second), need| (most.max(need), second.max(most.min(need))));
@@ -218,7 +218,7 @@ pub(super) fn depth_first(view: RegionView, descent: Descent) -> Vec<NodeId> {
     }
     let mut order = view.new_order();
     let mut is_entered = vec![false; dag.len()];
-    let sinks = guide.iter().rev().filter(|&&node| dag.successors(node).is_empty());
+    let sinks = base.iter().rev().filter(|&&node| dag.successors(node).is_empty());
     let mut stack: Vec<(NodeId, bool)> = sinks.map(|&node| (node, false)).collect();
     while let Some((node, is_finished)) = stack.pop() {
         if is_finished {

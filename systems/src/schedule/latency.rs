@@ -1,9 +1,9 @@
 //! A list scheduler that spends spare registers on hiding latency.
 //!
-//! A region's present order is its *guide*: it is known to fit. A list scheduler then issues nodes by
-//! deadline, which is a node's time in the guide, or earlier if a later node needs its result by then. A
-//! node may jump ahead of the guide only if there is room for its result at every position that it jumps
-//! over. So the rest of the guide always remains a way to finish within the limit.
+//! A region's present order is its *base order*: it is known to fit. A list scheduler then issues nodes by
+//! deadline, which is a node's time in the base order, or earlier if a later node needs its result by then. A
+//! node may jump ahead of the base order only if there is room for its result at every position that it jumps
+//! over. So the rest of the base order always remains a way to finish within the limit.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -14,11 +14,11 @@ use super::rank_set::RankSet;
 use crate::pressure::{File, Pressure};
 use crate::region::NodeId;
 
-/// How far ahead of the guide a node may be issued.
+/// How far ahead of the base order a node may be issued.
 const WINDOW: usize = 2048;
-/// Registers that only urgent nodes may take ahead of the guide.
+/// Registers that only urgent nodes may take ahead of the base order.
 const RESERVE: Pressure = Pressure::new(8, 10, 0);
-/// For a value with more readers than this, moving the last one is not credited as shortening its life.
+/// For a value with more readers than this, moving the last one is not credited as shortening its live range.
 const MAX_READERS_TO_SCAN: usize = 16;
 
 /// An order for the region that stalls little, and nowhere raises pressure above `limit`.
@@ -28,7 +28,7 @@ pub(super) fn list_schedule(view: RegionView, limit: Pressure) -> Vec<NodeId> {
 
 #[derive(Clone, Copy, Default)]
 struct NodeState {
-    /// Its place in the guide.
+    /// Its place in the base order.
     position: u32,
     /// Its place by deadline.
     rank: u32,
@@ -48,9 +48,9 @@ struct ListScheduler<'a> {
     view: RegionView<'a>,
     nodes: Vec<NodeState>,
     headroom: [Headroom; 3],
-    /// For each value, the reads that it still awaits, and the guide position at which it is counted to die.
-    lives: Vec<(u32, u32)>,
-    /// The first guide position whose node is not issued.
+    /// For each value, the reads that it still awaits, and the base position at which it is counted to die.
+    uses_left: Vec<(u32, u32)>,
+    /// The first base position whose node is not issued.
     front: usize,
     now: u32,
     matrix_free_at: u32,
@@ -59,7 +59,7 @@ struct ListScheduler<'a> {
     by_rank: Vec<NodeId>,
     /// Nodes whose inputs are under way, by the slot of arrival.
     in_flight: MinHeap<(u32, NodeId)>,
-    /// Nodes that found no room, by the guide position that the front must pass first.
+    /// Nodes that found no room, by the base position that the front must pass first.
     parked: MinHeap<(u32, NodeId)>,
 }
 
@@ -68,9 +68,9 @@ impl<'a> ListScheduler<'a> {
         let RegionView { dag, values, order } = view;
         let mut profile = Vec::with_capacity(order.len());
         values.walk(order, |pressure| profile.push(limit - pressure));
-        let mut lives: Vec<_> = values.pending_reads().into_iter().map(|reads| (reads, 0)).collect();
+        let mut uses_left: Vec<_> = values.pending_reads().into_iter().map(|reads| (reads, 0)).collect();
         for (&node, position) in order.iter().zip(0..) {
-            values.read_by(node).iter().for_each(|value| lives[value.index()].1 = position);
+            values.read_by(node).iter().for_each(|value| uses_left[value.index()].1 = position);
         }
         let (nodes, by_rank) = rank_by_deadline(view);
         let mut scheduler = Self {
@@ -79,7 +79,7 @@ impl<'a> ListScheduler<'a> {
             in_flight: MinHeap::new(),
             nodes,
             headroom: File::ALL.map(|file| Headroom::new(profile.iter().map(|free| free[file]))),
-            lives,
+            uses_left,
             front: 0,
             now: 0,
             matrix_free_at: 0,
@@ -153,7 +153,7 @@ impl<'a> ListScheduler<'a> {
         self.available[unit].insert(self.nodes[node.index()].rank);
     }
 
-    /// The last guide position that has no room for what the node would add to it, if there is one.
+    /// The last base position that has no room for what the node would add to it, if there is one.
     #[inline]
     fn obstacle(&self, node: NodeId) -> Option<usize> {
         let NodeState { position, is_urgent, .. } = self.nodes[node.index()];
@@ -165,7 +165,7 @@ impl<'a> ListScheduler<'a> {
             return Some(position - WINDOW / 2);
         }
         let mut added = values.written_by(node).fold(Pressure::ZERO, |sum, value| sum + values[value].size());
-        for &value in values.read_by(node).iter().filter(|value| self.lives[value.index()].0 == 1) {
+        for &value in values.read_by(node).iter().filter(|value| self.uses_left[value.index()].0 == 1) {
             added -= values[value].size();
         }
         let reserve = if is_urgent { Pressure::ZERO } else { RESERVE };
@@ -180,7 +180,7 @@ impl<'a> ListScheduler<'a> {
     fn issue(&mut self, node: NodeId) {
         let RegionView { dag, order, .. } = self.view;
         self.nodes[node.index()].waiting = ISSUED;
-        self.move_lives(node);
+        self.update_headroom(node);
         while order
             .get(self.front)
             .and_then(|next| self.nodes.get(next.index()))
@@ -207,11 +207,11 @@ impl<'a> ListScheduler<'a> {
 
     /// Brings the headroom up to date: the node's results start now, and its inputs may end sooner.
     #[inline]
-    fn move_lives(&mut self, node: NodeId) {
+    fn update_headroom(&mut self, node: NodeId) {
         let (values, position) = (self.view.values, self.nodes[node.index()].position);
         let mut freed = Pressure::ZERO;
         for &value in values.read_by(node) {
-            let (reads, end) = &mut self.lives[value.index()];
+            let (reads, end) = &mut self.uses_left[value.index()];
             *reads -= 1;
             let (file, dwords, readers) =
                 (values[value].file, i32::from(values[value].dwords), values.readers(value));
@@ -229,7 +229,7 @@ impl<'a> ListScheduler<'a> {
             }
         }
         if position as usize > self.front {
-            let living = values.written_by(node).filter(|value| self.lives[value.index()].0 > 0);
+            let living = values.written_by(node).filter(|value| self.uses_left[value.index()].0 > 0);
             let freed = living.fold(freed, |sum, value| sum - values[value].size());
             for file in File::ALL.into_iter().filter(|&file| freed[file] != 0) {
                 self.headroom[file as usize].add(self.front..position as usize, freed[file]);
@@ -240,11 +240,11 @@ impl<'a> ListScheduler<'a> {
 
 /// Each node's state at the start, and the nodes by rank.
 fn rank_by_deadline(view: RegionView) -> (Vec<NodeState>, Vec<NodeId>) {
-    let (dag, guide) = (view.dag, &view.order[..view.dag.len()]);
+    let (dag, base) = (view.dag, &view.order[..view.dag.len()]);
     let mut nodes = vec![NodeState::default(); dag.len()];
     let mut deadlines = vec![0i64; dag.len()];
     let (mut now, mut matrix_free) = (0, 0);
-    for (&node, position) in guide.iter().zip(0..) {
+    for (&node, position) in base.iter().zip(0..) {
         let timing = dag.timing(node);
         deadlines[node.index()] = if timing.matrix > 0 {
             // Due as soon as the unit can take it, so that other work is left to fill the time in between.
@@ -258,7 +258,7 @@ fn rank_by_deadline(view: RegionView) -> (Vec<NodeState>, Vec<NodeId>) {
         nodes[node.index()] =
             NodeState { position, waiting: dag.predecessors(node).len() as u32, ..NodeState::default() };
     }
-    for &node in guide.iter().rev() {
+    for &node in base.iter().rev() {
         let mut deadline = deadlines[node.index()].min(now - i64::from(dag.exit_latency(node)));
         let mut is_urgent = false;
         for edge in dag.successors(node) {
@@ -272,7 +272,7 @@ fn rank_by_deadline(view: RegionView) -> (Vec<NodeState>, Vec<NodeId>) {
         nodes[node.index()].is_urgent =
             is_urgent || dag.timing(node).is_long() || dag.timing(node).matrix > 0;
     }
-    let mut by_rank = guide.to_vec();
+    let mut by_rank = base.to_vec();
     by_rank.sort_by_key(|node| deadlines[node.index()]);
     for (node, rank) in by_rank.iter().zip(0..) {
         nodes[node.index()].rank = rank;

@@ -2,49 +2,49 @@
 //!
 //! Its goals, in order: no spills; as many waves as pay; no exposed latency. Each is a system:
 //!
-//! 1. [`lower_pressure`] finds the occupancy that order alone can reach, by giving lean orders to the
+//! 1. [`lower_pressure`] finds the occupancy that order alone can reach, by giving orders of low pressure to the
 //!    regions that hold it down.
 //! 2. [`remove_spills`](crate::remat::remove_spills) recomputes values if even the lowest is out of reach.
-//! 3. [`choose_occupancy`] drafts orders that spend the spare registers on issuing slow instructions
+//! 3. [`choose_occupancy`] tries orders that spend the spare registers on issuing slow instructions
 //!    early, and gives up waves where the registers that they free are worth more.
 //! 4. [`gain_waves`](crate::remat::gain_waves) recomputes values where more waves pay for that.
-//! 5. [`hide_latency`] applies the chosen draft.
+//! 5. [`hide_latency`] applies the chosen trial.
 //! 6. [`check_room`] tells whether llc's allocator may fail on the result.
 //!
 //! A region takes a new order only if it is better by the stage's own measure. A goal counts as met only
 //! if a forecast of llc's register allocation agrees, since that needs more than the peak pressure.
 
 mod cost;
-mod draft;
 mod forecast;
 mod goal;
 mod greedy;
 pub(crate) mod headroom;
 mod latency;
-mod lean;
 mod live_scc;
+mod lower;
 mod rank_set;
 mod room;
 mod search;
+mod trial;
 
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{Limits, Occupancy, RegisterCounts};
 use wavelift_components::{Diagnostics, Function, ReadFunction, Severity};
 
 pub use cost::Cost;
-pub use draft::{Draft, choose_occupancy, hide_latency};
-pub(crate) use draft::{VALUE_OF_WAVES_IN_HAND, take_draft};
-pub use goal::{Goal, Ladder};
-pub(crate) use lean::{RecipesTried, total_excess};
-pub use lean::{lower_pressure, lower_regions_to};
+pub use goal::{Goal, Goals};
 pub use live_scc::{KeptOutOfVcc, keep_live_scc};
+pub(crate) use lower::{HeuristicsTried, total_excess};
+pub use lower::{lower_pressure, lower_regions_to};
 pub use room::{NoRoom, check_room};
+pub use trial::{TrialSchedule, choose_occupancy, hide_latency};
+pub(crate) use trial::{VALUE_OF_WAVES_IN_HAND, take_trial};
 
 use crate::dag::Dag;
 use crate::pressure::{Values, function_peak, max_pressure};
-use crate::region::{Digest, NodeId, Order, RegionMap, Traits};
+use crate::region::{NodeId, Order, RegionCode, RegionMap, Traits};
 
-/// How hard the scheduler looks for lean orders.
+/// How hard the scheduler looks for orders of low pressure.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Effort {
     /// A few greedy orders.
@@ -60,7 +60,7 @@ pub enum Effort {
 pub struct ScheduleOptions {
     /// Whether values may be recomputed.
     pub rematerialise: bool,
-    /// How hard to look for lean orders.
+    /// How hard to look for orders of low pressure.
     pub effort: Effort,
     /// Vector registers to leave free for llc's allocator, beyond the engine's own estimate. It may be negative.
     pub extra_margin: i32,
@@ -126,10 +126,10 @@ pub struct ScheduleSummary {
 
 /// Notes where the function stands before it is scheduled, and which regions must be left alone.
 pub fn begin_scheduling(world: &mut World) {
-    let digests =
-        world.resource::<RegionMap>().entities().iter().map(|&region| world.component::<Digest>(region));
-    let hints: Vec<_> = (digests.filter(|digest| digest.traits.contains(Traits::IGLP_HINT)))
-        .filter_map(|digest| digest.nodes.iter().find(|node| node.traits.contains(Traits::IGLP_HINT)))
+    let codes =
+        world.resource::<RegionMap>().entities().iter().map(|&region| world.component::<RegionCode>(region));
+    let hints: Vec<_> = (codes.filter(|code| code.traits.contains(Traits::IGLP_HINT)))
+        .filter_map(|code| code.nodes.iter().find(|node| node.traits.contains(Traits::IGLP_HINT)))
         .map(|hint| world.position(hint.entity))
         .collect();
     let before = Standing::of_peaks(world);

@@ -11,7 +11,7 @@ use wavelift_components::target::{KernelAttributes, Limits};
 use wavelift_components::{Diagnostics, ReadFunction, RegisterFlags, Severity};
 
 use crate::pressure::{File, Pressure, function_peak};
-use crate::region::{Digest, NodeId, Order, PhysicalReference};
+use crate::region::{NodeId, Order, PhysicalReference, RegionCode};
 
 /// An instruction at which llc's allocator may run out of registers.
 #[derive(Resource, Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -49,14 +49,14 @@ fn find_shortage(world: &World) -> Option<NoRoom> {
     for &block in world.blocks() {
         let mut fixed = FixedRegisters { available, live: Vec::new(), count: Pressure::ZERO };
         for &region in world.regions_of(block).iter().rev() {
-            let (digest, Order(order)): (&Digest, _) = (world.component(region), world.component(region));
+            let (code, Order(order)): (&RegionCode, _) = (world.component(region), world.component(region));
             widths.clear();
             widths.extend(
-                digest.registers.iter().map(|local| Pressure::of(local.file, local.lanes.dwords() as i32)),
+                code.registers.iter().map(|local| Pressure::of(local.file, local.lanes.dwords() as i32)),
             );
             for &node in order.iter().rev() {
-                let (operands, after) = (Operands::of(digest, node, &widths), fixed.count);
-                fixed.step_back(&digest.physical[node.index()]);
+                let (operands, after) = (Operands::of(code, node, &widths), fixed.count);
+                fixed.step_back(&code.physical[node.index()]);
                 let least = (operands.read + fixed.count).max(operands.written + after) + spill_lanes;
                 if (least + operands.widest).fits(available) {
                     continue;
@@ -67,7 +67,7 @@ fn find_shortage(world: &World) -> Option<NoRoom> {
                     let is_full = peak[file] + spill_lanes[file] + gaps > available[file];
                     let needed = least[file] + if is_full { gaps } else { 0 };
                     if needed > available[file] {
-                        let instruction = digest.node(node).entity;
+                        let instruction = code.node(node).entity;
                         return Some(NoRoom { instruction, file, needed, available: available[file] });
                     }
                 }
@@ -95,14 +95,14 @@ struct Operands {
 }
 
 impl Operands {
-    fn of(digest: &Digest, node: NodeId, widths: &[Pressure]) -> Self {
+    fn of(code: &RegionCode, node: NodeId, widths: &[Pressure]) -> Self {
         let mut operands = Self::default();
         let (mut read, mut written) = (SmallVec::<[_; 8]>::new(), SmallVec::<[_; 4]>::new());
-        for reference in &digest.references[node.index()] {
+        for reference in &code.references[node.index()] {
             let (local, width) = (reference.local, widths[reference.local.index()]);
             let is_needed_first = !reference.is_def()
                 || reference.flags.contains(RegisterFlags::EARLY_CLOBBER)
-                || reference.lanes != digest.registers[local.index()].lanes;
+                || reference.lanes != code.registers[local.index()].lanes;
             if is_needed_first && !read.contains(&local) {
                 read.push(local);
                 operands.read += width;

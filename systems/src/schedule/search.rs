@@ -4,39 +4,39 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::RegionView;
-use super::greedy::Choice::{Cheapest, CheapestRecent, Guided};
+use super::greedy::Choice::{Cheapest, CheapestRecent, InOrder};
 use super::greedy::{Choice, Descent, Greedy, Scarcity, depth_first};
 use crate::pressure::{File, Pressure};
 use crate::region::NodeId;
-use Pass::{DepthFirst, Down, Up};
+use Sweep::{DepthFirst, Down, Up};
 
 /// What an excess register costs in each file. A scalar spills to a lane of a vector register, which is cheap.
 pub(super) const EXCESS_WEIGHTS: Pressure = Pressure::new(1, 4, 4);
 /// How much more a register counts in a file that is above its limit.
 const SHORTAGE_WEIGHT: i32 = 8;
 
-/// One pass over a region, which the order from the pass before guides.
+/// One sweep over a region, based on the order from the sweep before.
 #[derive(Clone, Copy, Debug)]
-enum Pass {
+enum Sweep {
     Down(Choice),
     Up(Choice),
     DepthFirst(Descent),
 }
 
-/// Each recipe starts from the region's present order. They are listed by how much they add to those before.
-const RECIPES: [&[Pass]; 7] = [
-    &[Up(Guided), Down(Guided)],
-    &[Up(Cheapest), Down(Guided)],
-    &[Up(CheapestRecent), Down(Guided)],
-    &[Down(CheapestRecent), Up(Guided), Down(Guided)],
-    &[DepthFirst(Descent::Neediest), Down(Guided), Up(Guided)],
-    &[Down(Cheapest), Up(Guided), Down(Guided)],
-    &[DepthFirst(Descent::Guided), Down(Guided), Up(Guided)],
+/// Each heuristic starts from the region's present order. They are listed by how much they add to those before.
+const HEURISTICS: [&[Sweep]; 7] = [
+    &[Up(InOrder), Down(InOrder)],
+    &[Up(Cheapest), Down(InOrder)],
+    &[Up(CheapestRecent), Down(InOrder)],
+    &[Down(CheapestRecent), Up(InOrder), Down(InOrder)],
+    &[DepthFirst(Descent::Neediest), Down(InOrder), Up(InOrder)],
+    &[Down(Cheapest), Up(InOrder), Down(InOrder)],
+    &[DepthFirst(Descent::InOrder), Down(InOrder), Up(InOrder)],
 ];
 
-pub(super) const RECIPE_COUNT: usize = RECIPES.len();
+pub(super) const HEURISTIC_COUNT: usize = HEURISTICS.len();
 /// These few find nearly all that there is to find.
-pub(super) const QUICK_RECIPES: usize = 3;
+pub(super) const QUICK_HEURISTICS: usize = 3;
 
 /// How many times the best order is shaken and settled again, and the most nodes for all of them together.
 const MAX_SHAKES: usize = 48;
@@ -73,30 +73,30 @@ impl<'a> Search<'a> {
         self.best
     }
 
-    /// Tries one recipe, and returns whether the limit is met.
-    pub fn follow(&mut self, recipe: usize) -> bool {
-        self.run(self.view.order.to_vec(), RECIPES[recipe])
+    /// Tries one heuristic, and returns whether the limit is met.
+    pub fn follow(&mut self, heuristic: usize) -> bool {
+        self.run(self.view.order.to_vec(), HEURISTICS[heuristic])
     }
 
     /// Iterated local search: shakes the best order, by a little or a lot, and lets it settle again.
     pub fn improve_by_chance(&mut self) {
         for round in 0..MAX_SHAKES.min(MAX_SHAKEN_NODES / self.view.dag.len()) {
-            let guide = RegionView { order: self.best.as_deref().unwrap_or(self.view.order), ..self.view };
-            let shaken = shake(guide, round as u32, 4 << (round % 8));
-            let passes = [RECIPES[0], RECIPES[1], &[Down(Guided), Up(Guided)]][round % 3];
-            if self.run(shaken, passes) {
+            let base = RegionView { order: self.best.as_deref().unwrap_or(self.view.order), ..self.view };
+            let shaken = shake(base, round as u32, 4 << (round % 8));
+            let sweeps = [HEURISTICS[0], HEURISTICS[1], &[Down(InOrder), Up(InOrder)]][round % 3];
+            if self.run(shaken, sweeps) {
                 return;
             }
         }
     }
 
-    fn run(&mut self, mut order: Vec<NodeId>, passes: &[Pass]) -> bool {
-        for &pass in passes {
-            let guided = RegionView { order: &order, ..self.view };
-            order = match pass {
-                Down(choice) => Greedy::<true>::order(guided, self.scarcity, choice),
-                Up(choice) => Greedy::<false>::order(guided, self.scarcity, choice),
-                DepthFirst(descent) => depth_first(guided, descent),
+    fn run(&mut self, mut order: Vec<NodeId>, sweeps: &[Sweep]) -> bool {
+        for &sweep in sweeps {
+            let based = RegionView { order: &order, ..self.view };
+            order = match sweep {
+                Down(choice) => Greedy::<true>::order(based, self.scarcity, choice),
+                Up(choice) => Greedy::<false>::order(based, self.scarcity, choice),
+                DepthFirst(descent) => depth_first(based, descent),
             };
             let shortfall = self.shortfall(&order);
             if shortfall.peak == 0 {

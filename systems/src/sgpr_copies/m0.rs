@@ -34,13 +34,13 @@ const BOUNDARIES: [Opcode; 8] = [
 
 /// What is known of the values that `$m0` may have, or may be given.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Values {
+enum Contents {
     None,
     Only(u32),
     Any,
 }
 
-impl Values {
+impl Contents {
     fn or(self, other: Self) -> Self {
         match (self, other) {
             (Self::None, only) | (only, Self::None) => only,
@@ -51,7 +51,7 @@ impl Values {
 }
 
 /// Each block's writes of `$m0`, in order.
-type Writes = Vec<Vec<(Node, Values)>>;
+type Writes = Vec<Vec<(Node, Contents)>>;
 
 /// Removes repeated settings of `$m0`, and moves the others early.
 pub fn merge_m0_initialisations(world: &mut World) {
@@ -66,7 +66,7 @@ pub fn merge_m0_initialisations(world: &mut World) {
             editor.remove_repeated_settings(&graph);
         }
         for (node, written) in editor.m0_writes(&graph).into_iter().flatten() {
-            if written != Values::Any {
+            if written != Contents::Any {
                 editor.move_up(node);
             }
         }
@@ -94,16 +94,16 @@ impl Editor<'_> {
         let of_block = |block| {
             let writes =
                 self.index.forwards(block).filter(|&node| self.index[node].effects.intersects(M0.writes));
-            writes.map(|node| (node, self.setting(node).map_or(Values::Any, Values::Only))).collect()
+            writes.map(|node| (node, self.setting(node).map_or(Contents::Any, Contents::Only))).collect()
         };
         (0..graph.block_count() as u32).map(BlockId).map(of_block).collect()
     }
 
     fn remove_repeated_settings(&mut self, graph: &FlowGraph) {
         let writes = self.m0_writes(graph);
-        let mut on_entry = vec![Values::None; graph.block_count()];
+        let mut on_entry = vec![Contents::None; graph.block_count()];
         let mut open: Vec<_> =
-            graph.reverse_post_order().first().map(|&entry| (entry, Values::Any)).into_iter().collect();
+            graph.reverse_post_order().first().map(|&entry| (entry, Contents::Any)).into_iter().collect();
         while let Some((block, arriving)) = open.pop() {
             let known = on_entry[block.index()].or(arriving);
             if std::mem::replace(&mut on_entry[block.index()], known) != known {
@@ -113,7 +113,7 @@ impl Editor<'_> {
         }
         for (writes, mut known) in writes.into_iter().zip(on_entry) {
             for (node, written) in writes {
-                if std::mem::replace(&mut known, written) == written && written != Values::Any {
+                if std::mem::replace(&mut known, written) == written && written != Contents::Any {
                     self.erase(node);
                 }
             }
@@ -162,7 +162,7 @@ struct Hoister<'g> {
     graph: &'g FlowGraph,
     dominators: Dominators,
     /// By block, all that it writes to `$m0`.
-    written: Vec<Values>,
+    written: Vec<Contents>,
     live_in: BitVec,
     /// By value, the settings that are the first write in their block.
     settings: BTreeMap<u32, Vec<Node>>,
@@ -173,13 +173,13 @@ impl<'g> Hoister<'g> {
         let writes = editor.m0_writes(graph);
         let mut settings = BTreeMap::<_, Vec<_>>::new();
         for block in graph.reverse_post_order() {
-            if let Some(&(node, Values::Only(value))) = writes[block.index()].first() {
+            if let Some(&(node, Contents::Only(value))) = writes[block.index()].first() {
                 settings.entry(value).or_default().push(node);
             }
         }
         let written = writes
             .iter()
-            .map(|writes| writes.iter().fold(Values::None, |all, write| all.or(write.1)))
+            .map(|writes| writes.iter().fold(Contents::None, |all, write| all.or(write.1)))
             .collect();
         let live_in = M0.liveness(editor.world, &editor.index).live_in;
         Self { graph, dominators: Dominators::of(graph), written, live_in, settings }
@@ -190,7 +190,7 @@ impl<'g> Hoister<'g> {
         let mut has_moved = false;
         for (value, settings) in std::mem::take(&mut self.settings) {
             settings.into_iter().reduce(|leader, next| {
-                let is_merged = self.merge(editor, Values::Only(value), leader, next).is_some();
+                let is_merged = self.merge(editor, Contents::Only(value), leader, next).is_some();
                 has_moved |= is_merged;
                 if is_merged { leader } else { next }
             });
@@ -199,7 +199,7 @@ impl<'g> Hoister<'g> {
     }
 
     /// Lets `leader` do the work of both settings, from the top of their common dominator.
-    fn merge(&mut self, editor: &mut Editor, value: Values, leader: Node, other: Node) -> Option<()> {
+    fn merge(&mut self, editor: &mut Editor, value: Contents, leader: Node, other: Node) -> Option<()> {
         let blocks = [leader, other].map(|node| editor.index[node].block);
         let top = self.dominators.nearest_common(blocks[0], blocks[1])?;
         let is_harmless = |block: BlockId| self.written[block.index()].or(value) == value;

@@ -29,13 +29,13 @@ const LANE_COUNTS: [Opcode; 2] = [opcode!("V_MBCNT_LO_U32_B32_e64"), opcode!("V_
 const SCALAR_SELECTS: [Opcode; 2] = [opcode!("S_CSELECT_B32"), opcode!("S_CSELECT_B64")];
 
 /// A register, and whether it is read as a lane mask. Of a mask, each lane sees its own bit.
-type Value = (VirtualReg, bool);
+type Reading = (VirtualReg, bool);
 
 /// What has been found out about one function.
 pub struct Uniformity {
     has_divergent_branch: bool,
     has_divergent_loop: bool,
-    proven: AHashSet<Value>,
+    proven: AHashSet<Reading>,
 }
 
 impl Uniformity {

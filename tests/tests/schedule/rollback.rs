@@ -11,7 +11,7 @@ use wavelift::systems::dag::Dag;
 use wavelift::systems::edit::EditFunction;
 use wavelift::systems::liveness::{PassingThrough, RegionLiveness};
 use wavelift::systems::pressure::{Peak, Pressure, Values, function_peak};
-use wavelift::systems::region::{Digest, Order, notice_edits, set_order};
+use wavelift::systems::region::{Order, RegionCode, notice_edits, set_order};
 use wavelift::systems::remat::{Budget, Rematerialiser};
 use wavelift_tests::generate::{Recipe, recipes};
 use wavelift_tests::mir::kernel;
@@ -19,7 +19,7 @@ use wavelift_tests::mir::kernel;
 use crate::properties::{profile, rewritten};
 use crate::{Dice, analysed, find, regions, seeded};
 
-type RegionState = (Digest, Order, RegionLiveness, PassingThrough, Values, Peak, Dag);
+type RegionState = (RegionCode, Order, RegionLiveness, PassingThrough, Values, Peak, Dag);
 
 /// All that a rollback must restore.
 #[derive(Debug, PartialEq)]
@@ -33,11 +33,11 @@ struct State {
 impl State {
     fn of(world: &mut World) -> Self {
         let mut analyses =
-            world.query::<(&Digest, &Order, &RegionLiveness, &PassingThrough, &Values, &Peak, &Dag)>();
+            world.query::<(&RegionCode, &Order, &RegionLiveness, &PassingThrough, &Values, &Peak, &Dag)>();
         let regions = regions(world).into_iter().map(|region| {
-            let (digest, order, liveness, through, values, peak, dag) =
+            let (code, order, liveness, through, values, peak, dag) =
                 analyses.get(world, region).expect("it is analysed");
-            (digest.clone(), order.clone(), liveness.clone(), *through, values.clone(), *peak, dag.clone())
+            (code.clone(), order.clone(), liveness.clone(), *through, values.clone(), *peak, dag.clone())
         });
         let regions = regions.collect();
         let mut live_ranges: Vec<_> = world.query::<&LiveRange>().iter(world).cloned().collect();
@@ -54,11 +54,11 @@ fn code_entities(world: &mut World) -> usize {
 fn edit(world: &mut World, dice: &mut Dice, checkpoint: &Checkpoint) {
     let all = regions(world);
     let region = all[dice.below(all.len())];
-    let digest: &Digest = world.component(region);
-    if digest.movable == 0 {
+    let code: &RegionCode = world.component(region);
+    if code.movable == 0 {
         return;
     }
-    let instruction = digest.nodes[dice.below(digest.movable)].entity;
+    let instruction = code.nodes[dice.below(code.movable)].entity;
     let immediate =
         world.operands(instruction).position(|operand| operand.immediate().is_some_and(|value| value != 0));
     match (dice.below(7), immediate) {

@@ -11,12 +11,12 @@ use crate::mir::error::Fault;
 /// What GlobalISel writes in the place of a class: nothing, or a register bank.
 const NO_CLASS: [&str; 6] = ["", "_", "sgpr", "vgpr", "agpr", "vcc"];
 
-/// How many slots are made ahead of need.
+/// How many entries are made ahead of need.
 const DENSE_STEP: usize = 256;
 
 /// A register number, whether or not the body uses it. Most listed registers were coalesced away.
 #[derive(Clone, Copy, Default)]
-struct Slot {
+struct Listing {
     reg: Option<VirtualReg>,
     class: Option<RegClass>,
     listed: Span,
@@ -27,7 +27,7 @@ struct Slot {
 struct Mentioned {
     name: RegisterName,
     first_mention: Span,
-    slot: Slot,
+    listing: Listing,
     low_level_type: Span,
     has_class_at_def: bool,
 }
@@ -36,8 +36,8 @@ pub(super) struct RegisterTable<'a> {
     source: &'a str,
     /// Numbers below this are in `dense`, which so stays in proportion to the text.
     dense_limit: usize,
-    dense: Vec<Slot>,
-    sparse: AHashMap<u32, Slot>,
+    dense: Vec<Listing>,
+    sparse: AHashMap<u32, Listing>,
     named: AHashMap<&'a str, VirtualReg>,
     mentioned: Vec<Mentioned>,
     next_number: u32,
@@ -57,7 +57,7 @@ impl<'a> RegisterTable<'a> {
     }
 
     #[inline]
-    fn slot(&mut self, number: u32) -> &mut Slot {
+    fn listing(&mut self, number: u32) -> &mut Listing {
         if (number as usize) < self.dense.len() {
             &mut self.dense[number as usize]
         } else {
@@ -66,17 +66,17 @@ impl<'a> RegisterTable<'a> {
     }
 
     #[cold]
-    fn new_slot(&mut self, number: u32) -> &mut Slot {
+    fn new_slot(&mut self, number: u32) -> &mut Listing {
         let index = number as usize;
         if index >= self.dense_limit {
             return self.sparse.entry(number).or_default();
         }
-        self.dense.resize((index + DENSE_STEP).min(self.dense_limit), Slot::default());
+        self.dense.resize((index + DENSE_STEP).min(self.dense_limit), Listing::default());
         &mut self.dense[index]
     }
 
     #[inline]
-    fn take_number(&mut self, number: u32, position: Span) -> Result<&mut Slot, Fault> {
+    fn take_number(&mut self, number: u32, position: Span) -> Result<&mut Listing, Fault> {
         if number > MAX_NUMBER {
             return Err(Fault::new(
                 position,
@@ -84,7 +84,7 @@ impl<'a> RegisterTable<'a> {
             ));
         }
         self.next_number = self.next_number.max(number + 1);
-        Ok(self.slot(number))
+        Ok(self.listing(number))
     }
 
     /// The class of that name; `None` for what stands in its place before instruction selection.
@@ -105,25 +105,25 @@ impl<'a> RegisterTable<'a> {
         class: Option<RegClass>,
         class_name: Span,
     ) -> Result<(), Fault> {
-        let slot = self.take_number(number, position)?;
-        if !slot.listed.is_empty() {
+        let listing = self.take_number(number, position)?;
+        if !listing.listed.is_empty() {
             return Err(Fault::new(position, format!("register %{number} is listed twice")));
         }
-        (slot.class, slot.listed) = (class, class_name);
+        (listing.class, listing.listed) = (class, class_name);
         Ok(())
     }
 
     pub fn mark_whole_wave(&mut self, number: u32) {
-        self.slot(number).is_whole_wave = true;
+        self.listing(number).is_whole_wave = true;
     }
 
     #[inline]
     pub fn numbered(&mut self, number: u32, position: Span) -> Result<VirtualReg, Fault> {
         let next = VirtualReg(self.mentioned.len() as u32);
-        let slot = self.take_number(number, position)?;
-        let (reg, slot) = (*slot.reg.get_or_insert(next), *slot);
+        let listing = self.take_number(number, position)?;
+        let (reg, listing) = (*listing.reg.get_or_insert(next), *listing);
         if reg == next {
-            self.mention(RegisterName::Number(number), position, slot);
+            self.mention(RegisterName::Number(number), position, listing);
         }
         Ok(reg)
     }
@@ -132,14 +132,20 @@ impl<'a> RegisterTable<'a> {
         let next = VirtualReg(self.mentioned.len() as u32);
         let reg = *self.named.entry(&self.source[name.range()]).or_insert(next);
         if reg == next {
-            self.mention(RegisterName::Named(name), name, Slot::default());
+            self.mention(RegisterName::Named(name), name, Listing::default());
         }
         reg
     }
 
-    fn mention(&mut self, name: RegisterName, first_mention: Span, slot: Slot) {
+    fn mention(&mut self, name: RegisterName, first_mention: Span, listing: Listing) {
         let low_level_type = Span::EMPTY;
-        self.mentioned.push(Mentioned { name, first_mention, slot, low_level_type, has_class_at_def: false });
+        self.mentioned.push(Mentioned {
+            name,
+            first_mention,
+            listing,
+            low_level_type,
+            has_class_at_def: false,
+        });
     }
 
     /// Takes a `:class` in the body.
@@ -147,7 +153,7 @@ impl<'a> RegisterTable<'a> {
         let text = &self.source[name.range()];
         let mentioned = &mut self.mentioned[reg.index()];
         mentioned.has_class_at_def |= is_def;
-        match mentioned.slot.class {
+        match mentioned.listing.class {
             Some(known) if known.name() == text => Ok(()),
             Some(known) => {
                 self.class(name)?;
@@ -155,7 +161,7 @@ impl<'a> RegisterTable<'a> {
             }
             None => {
                 let generic = || Fault::new(name, "this is generic MIR; run instruction selection first");
-                self.mentioned[reg.index()].slot.class = Some(self.class(name)?.ok_or_else(generic)?);
+                self.mentioned[reg.index()].listing.class = Some(self.class(name)?.ok_or_else(generic)?);
                 Ok(())
             }
         }
@@ -168,14 +174,15 @@ impl<'a> RegisterTable<'a> {
     /// The registers, how each was declared, and the next free number.
     pub fn finish(self) -> Result<(Vec<VirtualRegister>, Vec<Declaration>, u32), Fault> {
         let complete = |(index, mentioned): (usize, Mentioned)| {
-            let Mentioned { name, low_level_type, slot, .. } = mentioned;
-            let class =
-                slot.class.ok_or_else(|| Fault::new(mentioned.first_mention, "the register has no class"))?;
+            let Mentioned { name, low_level_type, listing, .. } = mentioned;
+            let class = listing
+                .class
+                .ok_or_else(|| Fault::new(mentioned.first_mention, "the register has no class"))?;
             let id = VirtualReg(index as u32);
-            let is_fragile = slot.listed.is_empty() && !mentioned.has_class_at_def;
+            let is_fragile = listing.listed.is_empty() && !mentioned.has_class_at_def;
             Ok((
-                VirtualRegister { id, class, name, low_level_type, is_whole_wave: slot.is_whole_wave },
-                Declaration { class, listed: slot.listed, is_fragile },
+                VirtualRegister { id, class, name, low_level_type, is_whole_wave: listing.is_whole_wave },
+                Declaration { class, listed: listing.listed, is_fragile },
             ))
         };
         let (registers, declarations) =

@@ -8,7 +8,7 @@ use wavelift_components::{LiveRange, ReadFunction, RegionId};
 
 use crate::lists::Lists;
 use crate::pressure::{File, ValueId, Values};
-use crate::region::{Digest, NodeId, RegionMap, Traits};
+use crate::region::{NodeId, RegionCode, RegionMap, Traits};
 
 /// The most loads that llc joins into one clause.
 const MAX_CLAUSE: usize = 15;
@@ -48,17 +48,17 @@ impl Lifetimes {
         let (mut all, mut starts, mut times) =
             (Vec::with_capacity(2 * world.register_count()), vec![0], Vec::new());
         for (id, &region) in map.ids().zip(map.entities()) {
-            let (digest, order, start) =
-                (world.component::<Digest>(region), order_of(id), starts[id.index()]);
+            let (code, order, start) =
+                (world.component::<RegionCode>(region), order_of(id), starts[id.index()]);
             starts.push(start + order.len() as u32 + 1);
             times.resize(order.len(), Times::default());
             for (node, position) in order.iter().zip(start + 1..) {
                 times[node.index()] = Times { position, inputs_end: position };
             }
-            if has_replays && digest.traits.intersects(Traits::LOAD | Traits::INVARIANT_LOAD) {
-                hold_addresses(digest, order, &mut times);
+            if has_replays && code.traits.intersects(Traits::LOAD | Traits::INVARIANT_LOAD) {
+                hold_addresses(code, order, &mut times);
             }
-            add_values(digest, world.component(region), &times, start..starts[id.index() + 1], &mut all);
+            add_values(code, world.component(region), &times, start..starts[id.index() + 1], &mut all);
         }
         if let Some(mut ranges) = world.try_query::<&LiveRange>() {
             let vector = ranges.iter(world).filter(|range| File::of(world.class_of(range.reg)) == File::Vgpr);
@@ -83,9 +83,9 @@ impl Lifetimes {
 }
 
 /// Where loads may be replayed, llc keeps the addresses of a clause of them alive until its end.
-fn hold_addresses(digest: &Digest, order: &[NodeId], times: &mut [Times]) {
+fn hold_addresses(code: &RegionCode, order: &[NodeId], times: &mut [Times]) {
     let is_vector_load = |node: NodeId| {
-        let node = digest.node(node);
+        let node = code.node(node);
         node.traits.intersects(Traits::LOAD | Traits::INVARIANT_LOAD)
             && !node.opcode.flags().intersects(OpcodeFlags::DS | OpcodeFlags::SMEM)
     };
@@ -99,7 +99,7 @@ fn hold_addresses(digest: &Digest, order: &[NodeId], times: &mut [Times]) {
 
 /// Adds a region's own values.
 fn add_values(
-    digest: &Digest,
+    code: &RegionCode,
     values: &Values,
     times: &[Times],
     region: Range<u32>,
@@ -124,7 +124,7 @@ fn add_values(
         indices[id.index()] = earlier.unwrap_or(all.len());
         match earlier {
             Some(index) => all[index].1.end = stretch.end,
-            None => all.push((digest.registers[value.local.index()].reg.0, stretch)),
+            None => all.push((code.registers[value.local.index()].reg.0, stretch)),
         }
     }
 }

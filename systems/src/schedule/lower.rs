@@ -1,12 +1,12 @@
-//! The first stage: lean orders for the regions that hold occupancy down.
+//! The first stage: orders of low pressure for the regions that hold occupancy down.
 
 use std::cmp::Reverse;
 
 use bevy_ecs::prelude::*;
 use wavelift_components::ReadFunction;
 
-use super::search::{EXCESS_WEIGHTS, QUICK_RECIPES, RECIPE_COUNT, Search};
-use super::{Effort, Goal, Ladder, RegionView, ScheduleOptions};
+use super::search::{EXCESS_WEIGHTS, HEURISTIC_COUNT, QUICK_HEURISTICS, Search};
+use super::{Effort, Goal, Goals, RegionView, ScheduleOptions};
 use crate::analysis::catch_up;
 use crate::checkpoint::{Checkpoint, replace};
 use crate::dag::Dag;
@@ -19,21 +19,21 @@ const MAX_TIGHTENINGS: usize = 3;
 /// An order this close to a tightened limit may fit all the same.
 const NEAR_MISS: i32 = 2;
 
-/// How many recipes have been tried on a region without reaching the limit. That still holds after values
-/// are recomputed there, since the order around them stays; only the first recipe is then worth repeating.
+/// How many heuristics have been tried on a region without reaching the limit. That still holds after values
+/// are recomputed there, since the order around them stays; only the first heuristic is then worth repeating.
 #[derive(Component, Clone, Copy, Debug, Default)]
-pub(crate) struct RecipesTried(usize);
+pub(crate) struct HeuristicsTried(usize);
 
 /// Finds the occupancy that order alone can reach, and sets the [`Goal`].
 pub fn lower_pressure(world: &mut World) {
     catch_up(world);
-    let ladder = Ladder::of(world);
-    let (mut goal, mut reached) = (ladder.highest(), Pressure::ZERO);
+    let goals = Goals::of(world);
+    let (mut goal, mut reached) = (goals.highest(), Pressure::ZERO);
     // The worst regions go first: once one falls short, the others need not get as low.
     for region in regions_above(world, goal.limit) {
         lower_region(world, region, goal.limit);
         reached = reached.max(region_peak(world, region));
-        goal = ladder.reached_by(reached);
+        goal = goals.reached_by(reached);
     }
     let goal = highest_goal_met(world);
     world.insert_resource(goal);
@@ -41,12 +41,12 @@ pub fn lower_pressure(world: &mut World) {
 
 /// The highest goal that llc's allocator will really meet; else the lowest, as exceeded.
 fn highest_goal_met(world: &mut World) -> Goal {
-    let ladder = Ladder::of(world);
-    let mut goal = ladder.reached_by(function_peak(world));
+    let goals = Goals::of(world);
+    let mut goal = goals.reached_by(function_peak(world));
     loop {
         let checkpoint = Checkpoint::begin(world);
         let is_met = tighten(world, &mut goal);
-        match ladder.below(&goal) {
+        match goals.below(&goal) {
             Some(lower) if !is_met => {
                 checkpoint.roll_back(world);
                 goal = lower;
@@ -74,7 +74,7 @@ fn tighten(world: &mut World, goal: &mut Goal) -> bool {
     false
 }
 
-/// Gives a leaner order to each region whose pressure is above `limit`, and returns whether any got one.
+/// Gives an order of lower pressure to each region whose pressure is above `limit`, and returns whether any got one.
 pub fn lower_regions_to(world: &mut World, limit: Pressure) -> bool {
     regions_above(world, limit).into_iter().filter(|&region| lower_region(world, region, limit)).count() > 0
 }
@@ -114,20 +114,20 @@ fn lower_region(world: &mut World, region: Entity, limit: Pressure) -> bool {
     let effort = world.resource::<ScheduleOptions>().effort;
     let entity = world.entity(region);
     let (tried, dag) =
-        entity.get_ref::<RecipesTried>().zip(entity.get_ref::<Dag>()).expect("the region is analysed");
+        entity.get_ref::<HeuristicsTried>().zip(entity.get_ref::<Dag>()).expect("the region is analysed");
     let has_changed = dag.is_changed_after(tried.last_changed());
-    let wanted = if effort == Effort::High { RECIPE_COUNT } else { QUICK_RECIPES };
+    let wanted = if effort == Effort::High { HEURISTIC_COUNT } else { QUICK_HEURISTICS };
     if tried.0 >= wanted && !has_changed {
         return false;
     }
 
     let mut search = Search::new(view, peak, limit);
-    let mut untried = (0..wanted).filter(|&recipe| recipe >= tried.0 || recipe == 0 && has_changed);
-    let spent = untried.find(|&recipe| search.follow(recipe)).unwrap_or(wanted);
+    let mut untried = (0..wanted).filter(|&heuristic| heuristic >= tried.0 || heuristic == 0 && has_changed);
+    let spent = untried.find(|&heuristic| search.follow(heuristic)).unwrap_or(wanted);
     if effort == Effort::High && spent == wanted {
         search.improve_by_chance();
     }
-    let (tried, order) = (RecipesTried(tried.0.max(spent)), search.into_order());
+    let (tried, order) = (HeuristicsTried(tried.0.max(spent)), search.into_order());
     replace(world, region, tried);
     world.increment_change_tick();
     order.map(|order| set_order(world, region, order)).is_some()

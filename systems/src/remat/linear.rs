@@ -1,4 +1,4 @@
-//! The function as one line of instructions, in the order of [`RegionId`]s.
+//! The function as one sequence of instructions, in the order of [`RegionId`]s.
 //!
 //! In that order every path runs forwards, except around a loop, and each loop is one stretch. So "can
 //! this be overwritten on the way from here to there?" is a question about one interval.
@@ -9,9 +9,9 @@ use wavelift_components::target::{Opcode, OpcodeFlags, PhysReg, Target};
 use wavelift_components::{BlockId, PhysicalLiveIns, ReadFunction, RegionId};
 
 use crate::flow::{Dominators, Frequencies, LoopId, Loops};
-use crate::region::{Digest, Node, NodeId, Order, PhysicalReference, RegionMap, Traits};
+use crate::region::{Node, NodeId, Order, PhysicalReference, RegionCode, RegionMap, Traits};
 
-/// An instruction's place on the line. Something inserted at a position comes before the instruction there.
+/// An instruction's place in the sequence. Something inserted at a position comes before the instruction there.
 pub type Position = u32;
 
 #[derive(Clone, Copy)]
@@ -20,11 +20,11 @@ struct LoopSpan {
     last: Position,
 }
 
-pub(super) struct Line<'w> {
+pub(super) struct LinearCode<'w> {
     pub world: &'w World,
     pub target: Target,
     pub map: &'w RegionMap,
-    pub digests: Vec<&'w Digest>,
+    pub codes: Vec<&'w RegionCode>,
     /// Where each region starts, and after them where the last one ends.
     starts: Vec<Position>,
     places: Vec<(RegionId, NodeId)>,
@@ -39,17 +39,17 @@ pub(super) struct Line<'w> {
     pub has_whole_wave_code: bool,
 }
 
-impl<'w> Line<'w> {
+impl<'w> LinearCode<'w> {
     pub fn of(world: &'w World) -> Self {
         let (map, loops) = (world.resource::<RegionMap>(), world.resource::<Loops>());
-        let digests: Vec<&Digest> = map.entities().iter().map(|&region| world.component(region)).collect();
-        let mut line = Self {
+        let codes: Vec<&RegionCode> = map.entities().iter().map(|&region| world.component(region)).collect();
+        let mut linear = Self {
             world,
             target: world.target(),
             map,
-            has_whole_wave_code: digests.iter().any(|digest| digest.traits.contains(Traits::WHOLE_WAVE)),
-            places: Vec::with_capacity(digests.iter().map(|digest| digest.nodes.len()).sum()),
-            digests,
+            has_whole_wave_code: codes.iter().any(|code| code.traits.contains(Traits::WHOLE_WAVE)),
+            places: Vec::with_capacity(codes.iter().map(|code| code.nodes.len()).sum()),
+            codes,
             starts: vec![0],
             loops,
             dominators: world.resource(),
@@ -59,28 +59,28 @@ impl<'w> Line<'w> {
             mode_writes: Vec::new(),
             scc_is_live: BitVec::new(),
         };
-        map.ids().for_each(|region| line.add_region(region));
-        line.scc_is_live = line.scc_liveness();
-        line
+        map.ids().for_each(|region| linear.add_region(region));
+        linear.scc_is_live = linear.scc_liveness();
+        linear
     }
 
     fn add_region(&mut self, region: RegionId) {
-        let (digest, first) = (self.digests[region.index()], self.len());
+        let (code, first) = (self.codes[region.index()], self.len());
         let Order(order) = self.world.component(self.map.entity(region));
         self.places.extend(order.iter().map(|&node| (region, node)));
         self.starts.push(self.len());
         let writes_mode = |references: &[PhysicalReference]| {
             references.iter().any(|def| def.is_def() && def.reg == PhysReg::MODE)
         };
-        let has_mode_writes = writes_mode(digest.physical.items());
+        let has_mode_writes = writes_mode(code.physical.items());
         for (&node, position) in
-            order.iter().zip(first..).skip(if has_mode_writes { 0 } else { digest.movable })
+            order.iter().zip(first..).skip(if has_mode_writes { 0 } else { code.movable })
         {
-            let traits = digest.node(node).traits;
+            let traits = code.node(node).traits;
             if traits.intersects(Traits::WRITES_EXEC | Traits::CLOBBERS) {
                 self.exec_writes.push(position);
             }
-            if traits.contains(Traits::CLOBBERS) || writes_mode(&digest.physical[node.index()]) {
+            if traits.contains(Traits::CLOBBERS) || writes_mode(&code.physical[node.index()]) {
                 self.mode_writes.push(position);
             }
         }
@@ -101,7 +101,7 @@ impl<'w> Line<'w> {
         let mut is_live = bitvec![0; self.places.len()];
         for region in self.map.ids().rev() {
             let mut live = self.map.successors(region).iter().any(|next| at_entry[next.index()]);
-            let physical = &self.digests[region.index()].physical;
+            let physical = &self.codes[region.index()].physical;
             for position in self.positions(region).rev() {
                 // Reads come first in a node's list, and decide.
                 let references = &physical[self.place(position).1.index()];
@@ -141,7 +141,7 @@ impl<'w> Line<'w> {
     #[inline]
     pub fn node(&self, position: Position) -> &'w Node {
         let (region, node) = self.place(position);
-        self.digests[region.index()].node(node)
+        self.codes[region.index()].node(node)
     }
 
     #[inline]
@@ -155,7 +155,7 @@ impl<'w> Line<'w> {
 
     /// The first pinned position of a region, or its end.
     pub fn end_of_movable(&self, region: RegionId) -> Position {
-        self.starts[region.index()] + self.digests[region.index()].movable as u32
+        self.starts[region.index()] + self.codes[region.index()].movable as u32
     }
 
     /// Whether a region opens its block with a write of `$exec`, as where divergent paths join. Nothing may
@@ -167,7 +167,7 @@ impl<'w> Line<'w> {
                 && node.opcode != Opcode::COPY
                 && !node.opcode.flags().contains(OpcodeFlags::TERMINATOR)
         };
-        let mut nodes = self.digests[region.index()].nodes.iter();
+        let mut nodes = self.codes[region.index()].nodes.iter();
         nodes.find(|node| node.opcode != Opcode::IMPLICIT_DEF).is_some_and(restores_exec)
             && self.map.first_of(self.map.block(region)) == region
     }

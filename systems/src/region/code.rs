@@ -10,7 +10,7 @@ use crate::lists::Lists;
 use crate::pressure::File;
 
 index_type! {
-    /// An instruction of one region, other than a debug instruction, by its place when the region was digested.
+    /// An instruction of one region, other than a debug instruction, by its place when the region was gathered.
     pub NodeId
 }
 
@@ -41,7 +41,7 @@ pub struct Reference {
     pub local: LocalReg,
     /// The operand's index.
     pub operand: u16,
-    /// The operand's flags when the region was digested.
+    /// The operand's flags when the region was gathered.
     pub flags: RegisterFlags,
 }
 
@@ -61,7 +61,7 @@ pub struct PhysicalReference {
     pub reg: PhysReg,
     /// The operand's index.
     pub operand: u16,
-    /// The operand's flags when the region was digested.
+    /// The operand's flags when the region was gathered.
     pub flags: RegisterFlags,
 }
 
@@ -90,7 +90,7 @@ pub struct LocalRegister {
 ///
 /// It stays valid when the region is reordered through [`set_order`](super::set_order).
 #[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
-pub struct Digest {
+pub struct RegionCode {
     /// The instructions.
     pub nodes: Vec<Node>,
     /// How many of them may move. The pinned ones come last.
@@ -111,7 +111,7 @@ pub struct Digest {
     pub debug: Vec<(u32, Entity)>,
 }
 
-impl Digest {
+impl RegionCode {
     /// The instruction `node`.
     #[inline]
     pub fn node(&self, node: NodeId) -> &Node {
