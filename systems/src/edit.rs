@@ -11,6 +11,7 @@ use wavelift_components::{
 };
 
 use crate::checkpoint::{change, change_resource, discard, spawn};
+use crate::cost::Tuning;
 
 /// Edits the function in a [`World`].
 ///
@@ -84,6 +85,7 @@ impl EditFunction for World {
         self.insert_resource(Registers::default());
         self.insert_resource(MemoryFacts::default());
         self.insert_resource(Diagnostics::default());
+        self.insert_resource(Tuning::DEFAULT);
     }
 
     fn create_register(&mut self, class: RegClass) -> VirtualReg {

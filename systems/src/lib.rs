@@ -5,6 +5,7 @@
 pub mod analysis;
 pub mod check;
 pub mod checkpoint;
+pub mod cost;
 pub mod dag;
 pub mod edit;
 pub mod flow;

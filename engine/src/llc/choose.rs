@@ -6,11 +6,12 @@
 //! the kernels), then the shortest estimated time. A tie goes to the earlier build.
 
 use ahash::AHashMap;
+use wavelift_systems::cost::Tuning;
 
 use crate::stats::Allocation;
 
 /// How much slower, by the estimate, a function may get for more waves or for another's gain.
-const MAX_SLOWDOWN: f64 = 1.1;
+const MAX_SLOWDOWN: f64 = 1.0 + Tuning::DEFAULT.builds.clear_change;
 
 type Functions = [(String, Allocation)];
 

@@ -2,14 +2,15 @@
 //!
 //! One wave runs through the assembly from top to bottom. Each instruction takes its cycles to issue;
 //! memory operations join their counter's queue, and a wait lasts until enough of that queue is back.
-//! Cycles inside loops count more, by the depth that llc notes at each block.
+//! Cycles inside loops count more, by the depth that llc notes at each block. The timings are the
+//! scheduler's own.
 
 use std::collections::VecDeque;
 
 use wavelift_components::target::{Feature, Target};
+use wavelift_systems::cost::{BuildTuning, Timing, Tuning, Work};
 
-const TRIPS_PER_LOOP: u64 = 8;
-const MAX_LOOP_DEPTH: u32 = 4;
+const TUNING: BuildTuning = Tuning::DEFAULT.builds;
 
 /// The hardware's counters of outstanding operations.
 #[derive(Clone, Copy)]
@@ -20,21 +21,22 @@ enum Counter {
     Scalar,
 }
 
-/// Mnemonics that start a memory operation, with its counter and its round trip in cycles.
-const MEMORY: &[(&[&str], Counter, u64)] = &[
-    (&["global_", "buffer_", "tbuffer_", "flat_", "scratch_", "image_"], Counter::Vector, 400),
-    (&["ds_"], Counter::Local, 64),
-    (&["s_load", "s_buffer_load"], Counter::Scalar, 48),
+/// The mnemonics of each kind of slow work.
+const SLOW: &[(&[&str], Work)] = &[
+    (&["global_", "buffer_", "tbuffer_", "flat_", "scratch_", "image_"], Work::VectorMemory),
+    (&["ds_"], Work::Lds),
+    (&["s_load", "s_buffer_load"], Work::ScalarMemory),
+    (&["v_wmma", "v_swmmac"], Work::Wmma),
+    (&["v_mfma", "v_smfmac"], Work::Mfma),
+    (&["v_exp", "v_log", "v_rcp", "v_rsq", "v_sqrt", "v_sin", "v_cos"], Work::QuarterRate),
+    (
+        &["v_mul_lo_u32", "v_mul_hi_u32", "v_mul_hi_i32", "v_mad_u64", "v_mad_i64", "v_mad_co_"],
+        Work::QuarterRate,
+    ),
 ];
 
-/// Mnemonics that keep their unit busy for longer, by this factor. The first match counts.
-const SLOW: &[(&[&str], u64)] = &[
-    (&["v_wmma", "v_swmmac"], 16),
-    (&["v_mfma", "v_smfmac"], 6),
-    (&["v_exp", "v_log", "v_rcp", "v_rsq", "v_sqrt", "v_sin", "v_cos"], 4),
-    (&["v_mul_lo_u32", "v_mul_hi_u32", "v_mul_hi_i32", "v_mad_u64", "v_mad_i64", "v_mad_co_"], 4),
-    (&["s_wait", "s_delay_alu", "s_clause"], 0),
-];
+/// Mnemonics that take no issue slot.
+const FREE: &[&str] = &["s_wait", "s_delay_alu", "s_clause"];
 
 struct Wave {
     target: Target,
@@ -53,7 +55,7 @@ pub(super) fn estimate(body: &str, target: Target) -> (u64, u64) {
             weight = 1;
         }
         if let Some(depth) = loop_depth(comment) {
-            weight = TRIPS_PER_LOOP.pow(depth.min(MAX_LOOP_DEPTH));
+            weight = TUNING.trips_per_loop.pow(depth.min(TUNING.max_loop_depth));
         }
         let Some(instruction) = code.strip_prefix('\t').filter(|rest| rest.starts_with(char::is_lowercase))
         else {
@@ -79,23 +81,33 @@ fn count(text: &str) -> Option<usize> {
 impl Wave {
     fn issue(&mut self, mnemonic: &str, operands: &str) -> u64 {
         let matches = |prefixes: &[&str]| prefixes.iter().any(|prefix| mnemonic.starts_with(prefix));
-        // From gfx10 on, stores to memory have a counter of their own, which loads do not wait for.
-        let is_uncounted =
-            self.target.has(Feature::Vscnt) && mnemonic.contains("store") && !mnemonic.starts_with("ds_");
-        if let Some(&(_, counter, latency)) = MEMORY.iter().find(|row| matches(row.0) && !is_uncounted) {
-            let counter = match counter {
-                Counter::Scalar if !self.target.has(Feature::Gfx12Insts) => Counter::Local,
-                _ => counter,
-            };
-            self.outstanding[counter as usize].push_back(self.now + latency);
-        }
-        let slots = match mnemonic {
-            "s_nop" => 1 + count(operands).unwrap_or(0).min(15) as u64,
-            _ => SLOW.iter().find(|row| matches(row.0)).map_or(1, |row| row.1),
+        let slot_cycles = u64::from(self.target.slot_cycles());
+        let slots = match SLOW.iter().find(|row| matches(row.0)) {
+            Some(&(_, work)) => {
+                let timing = Timing::typical(self.target, work);
+                if let Some(counter) = self.counter(work, mnemonic) {
+                    let back_at = self.now + u64::from(timing.latency) * slot_cycles;
+                    self.outstanding[counter as usize].push_back(back_at);
+                }
+                timing.issue.max(timing.matrix).into()
+            }
+            None if mnemonic == "s_nop" => 1 + count(operands).unwrap_or(0).min(15) as u64,
+            None => u64::from(!matches(FREE)),
         };
-        let cycles = slots * u64::from(self.target.slot_cycles());
-        self.now += cycles;
-        cycles
+        self.now += slots * slot_cycles;
+        slots * slot_cycles
+    }
+
+    /// The counter that waits see an instruction in.
+    fn counter(&self, work: Work, mnemonic: &str) -> Option<Counter> {
+        match work {
+            // From gfx10 on, stores to memory have a counter of their own, which loads do not wait for.
+            Work::VectorMemory if self.target.has(Feature::Vscnt) && mnemonic.contains("store") => None,
+            Work::VectorMemory => Some(Counter::Vector),
+            Work::ScalarMemory if self.target.has(Feature::Gfx12Insts) => Some(Counter::Scalar),
+            Work::ScalarMemory | Work::Lds => Some(Counter::Local),
+            Work::Wmma | Work::Mfma | Work::QuarterRate => None,
+        }
     }
 
     fn wait(&mut self, mnemonic: &str, operands: &str) -> u64 {
@@ -132,15 +144,15 @@ mod tests {
 
     #[test]
     fn work_before_a_wait_hides_latency() {
-        assert_eq!(on("gfx1100", &[LOAD, "\ts_waitcnt vmcnt(0)", ADD]), (2, 399));
-        assert_eq!(on("gfx1100", &[LOAD, ADD, "\ts_waitcnt vmcnt(0)"]), (2, 398));
-        assert_eq!(on("gfx942", &[LOAD, ADD, "\ts_waitcnt vmcnt(0)"]), (8, 392));
+        assert_eq!(on("gfx1100", &[LOAD, "\ts_waitcnt vmcnt(0)", ADD]), (2, 339));
+        assert_eq!(on("gfx1100", &[LOAD, ADD, "\ts_waitcnt vmcnt(0)"]), (2, 338));
+        assert_eq!(on("gfx942", &[LOAD, ADD, "\ts_waitcnt vmcnt(0)"]), (8, 432));
     }
 
     #[test]
     fn a_wait_leaves_the_newest_operations_outstanding() {
         assert_eq!(on("gfx1100", &[LOAD, "\ts_waitcnt vmcnt(1) lgkmcnt(0)"]), (1, 0));
-        assert_eq!(on("gfx1201", &[LOAD, "\tds_load_b32 v3, v4", "\ts_wait_loadcnt_dscnt 0x100"]), (2, 63));
+        assert_eq!(on("gfx1201", &[LOAD, "\tds_load_b32 v3, v4", "\ts_wait_loadcnt_dscnt 0x100"]), (2, 47));
     }
 
     #[test]

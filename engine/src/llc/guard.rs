@@ -4,6 +4,7 @@
 
 use ahash::{AHashMap, AHashSet};
 use wavelift_components::target::Target;
+use wavelift_systems::cost::Tuning;
 
 use super::assembly::FUNCTION_START;
 use super::{AllocatorFault, Interface, read_allocations};
@@ -11,7 +12,7 @@ use crate::batch::Digest;
 use crate::stats::Allocation;
 
 /// How much of the estimated time is a clear gain, or a clear loss.
-const CLEAR_CHANGE: f64 = 0.1;
+const CLEAR_CHANGE: f64 = Tuning::DEFAULT.builds.clear_change;
 
 /// What the guard looks at in a build.
 #[derive(Clone, Debug)]

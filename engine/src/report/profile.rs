@@ -8,9 +8,9 @@ use ahash::AHashMap;
 use bevy_ecs::prelude::*;
 use serde::Serialize;
 use wavelift_components::target::{LaneMask, Limits, RegisterCounts};
-use wavelift_components::{Annotations, ReadFunction, Text, VirtualReg};
+use wavelift_components::{Annotations, File, ReadFunction, Text, VirtualReg};
 use wavelift_systems::flow::Loops;
-use wavelift_systems::pressure::{File, InstructionPressure, live_before, pressure_at_instructions};
+use wavelift_systems::pressure::{InstructionPressure, live_before, pressure_at_instructions};
 
 use super::abridge;
 use super::lines::Lines;

@@ -9,13 +9,15 @@ use super::hints::HintOrder;
 use super::memory::MemoryOrder;
 use super::physical::PhysicalOrder;
 use super::waterfall::VectorOrder;
-use super::{Dag, Edge, EdgeKind, Timing, clusters};
+use super::{Dag, Edge, EdgeKind, clusters};
+use crate::cost::{DagTuning, Timing, Tuning};
 use crate::lists::Lists;
 use crate::pressure::Values;
 use crate::region::{NodeId, RegionCode, Traits, is_waterfall_head};
 
 /// The edges found so far.
-pub(super) struct Edges {
+pub(super) struct Edges<'a> {
+    pub tuning: &'a DagTuning,
     pub timings: Vec<Timing>,
     predecessors: Lists<Edge>,
     /// The node whose predecessors are being collected.
@@ -24,7 +26,7 @@ pub(super) struct Edges {
     listed: Vec<(NodeId, u32)>,
 }
 
-impl Edges {
+impl Edges<'_> {
     /// Makes the node in hand wait for the result of `from`.
     #[inline]
     pub fn wait_for(&mut self, from: NodeId, kind: EdgeKind) {
@@ -75,7 +77,9 @@ impl<'w> Builder<'w> {
         if count == 0 {
             return Dag::default();
         }
+        let tuning = &self.world.resource::<Tuning>().dag;
         let mut edges = Edges {
+            tuning,
             timings: code.nodes[..count].iter().map(|node| Timing::of(self.target, node.opcode)).collect(),
             predecessors: Lists::with_capacity(count, 3 * count),
             node: NodeId(0),
@@ -114,7 +118,7 @@ impl<'w> Builder<'w> {
             predecessors,
             exit_latencies: exit_latencies(values, &timings),
             timings,
-            next_in_cluster: clusters::find(code, &footprints),
+            next_in_cluster: clusters::find(code, &footprints, tuning),
         }
     }
 }

@@ -3,15 +3,11 @@
 use ahash::AHashMap;
 
 use super::alias::{Base, Footprints};
+use crate::cost::DagTuning;
 use crate::region::{NodeId, RegionCode, Traits};
 
-/// A cluster ties up all its registers at once, so it holds no more than this many bytes a lane.
-const MAX_CLUSTER_BYTES: i32 = 32;
-/// Accesses further apart than a cache line gain nothing from each other.
-const MAX_GAP_BYTES: i32 = 128;
-
 /// For each node, the next of its cluster in order of address. Empty if there are no clusters.
-pub(super) fn find(code: &RegionCode, footprints: &Footprints) -> Vec<Option<NodeId>> {
+pub(super) fn find(code: &RegionCode, footprints: &Footprints, tuning: &DagTuning) -> Vec<Option<NodeId>> {
     if footprints.all.len() < 2 {
         return Vec::new();
     }
@@ -35,8 +31,8 @@ pub(super) fn find(code: &RegionCode, footprints: &Footprints) -> Vec<Option<Nod
     for pair in members.windows(2) {
         let [(group, (start, end), node), (next_group, (next_start, next_end), next)] = [pair[0], pair[1]];
         bytes += end - start;
-        let fits = bytes.saturating_add(next_end - next_start) <= MAX_CLUSTER_BYTES;
-        if group == next_group && fits && next_start.saturating_sub(end) < MAX_GAP_BYTES {
+        let fits = bytes.saturating_add(next_end - next_start) <= tuning.max_cluster_bytes;
+        if group == next_group && fits && next_start.saturating_sub(end) < tuning.max_cluster_gap_bytes {
             next_in_cluster[node.index()] = Some(next);
         } else {
             bytes = 0;

@@ -10,15 +10,13 @@ use wavelift_components::target::{Feature, OpcodeFlags, Target, opcode};
 use super::EdgeKind;
 use super::alias::{Footprint, Footprints, Memories};
 use super::builder::Edges;
+use crate::cost::DagTuning;
 use crate::region::{Node, NodeId, Traits};
 
 /// A set of the stores in a window, by their places in it.
 type StoreSet = u64;
 
 const MAX_STORES: usize = StoreSet::BITS as usize;
-/// How many comparisons with loads a window may cost for each load in it, beyond a fixed allowance.
-const COMPARISONS_PER_LOAD: usize = 8;
-const FREE_COMPARISONS: usize = 4096;
 
 #[derive(Default)]
 struct Window<'a> {
@@ -99,13 +97,13 @@ impl<'a> Window<'a> {
         self.loads.clear();
     }
 
-    fn is_full(&self) -> bool {
+    fn is_full(&self, tuning: &DagTuning) -> bool {
         let (stores, loads) = (self.stores.len(), self.loads.len());
-        stores == MAX_STORES || stores * loads > FREE_COMPARISONS + COMPARISONS_PER_LOAD * loads
+        stores == MAX_STORES || stores * loads > tuning.free_comparisons + tuning.comparisons_per_load * loads
     }
 
     fn add(&mut self, footprints: &Footprints, new: &'a Footprint<'a>, is_store: bool, edges: &mut Edges) {
-        let is_floor = is_store && self.is_full();
+        let is_floor = is_store && self.is_full(edges.tuning);
         let must_follow = |old: &Footprint| is_floor || footprints.may_alias(old, new);
         // An edge that other edges imply is left out.
         let mut followed: StoreSet = 0;

@@ -1,22 +1,8 @@
-//! Measures of a DAG's shape.
+//! Paths through a DAG, and what an order of it costs.
 
-use super::{Dag, EdgeKind};
-
-/// How much parallelism there is in the tree of values that feeds a node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SubtreeIlp {
-    /// The instructions in the tree. A value with several readers belongs to the first.
-    pub instructions: u32,
-    /// The slots from the start of the region until the node has issued.
-    pub length: u32,
-}
-
-impl SubtreeIlp {
-    /// Instructions for each slot.
-    pub fn ratio(self) -> f32 {
-        self.instructions as f32 / self.length as f32
-    }
-}
+use super::Dag;
+use crate::cost::{Cost, Prices};
+use crate::region::NodeId;
 
 impl Dag {
     /// For each node, the longest path to it: the earliest slot in which it could issue.
@@ -43,18 +29,29 @@ impl Dag {
         heights
     }
 
-    /// For each node, the parallelism in its tree.
-    pub fn subtree_ilp(&self) -> Vec<SubtreeIlp> {
-        let mut trees: Vec<_> = self
-            .depths()
-            .into_iter()
-            .map(|depth| SubtreeIlp { instructions: 1, length: depth + 1 })
-            .collect();
-        for node in self.nodes() {
-            if let Some(reader) = self.successors(node).iter().find(|edge| edge.kind == EdgeKind::Data) {
-                trees[reader.node.index()].instructions += trees[node.index()].instructions;
+    /// What one wave takes to issue the region in `order`, which ends with the pinned nodes.
+    pub fn cost(&self, order: &[NodeId], prices: &Prices) -> Cost {
+        let mut issued = vec![0u32; self.len()];
+        let (mut now, mut matrix_free, mut stalled, mut done) = (0u32, 0, 0, 0);
+        for &node in &order[..self.len()] {
+            let arrivals = self
+                .predecessors(node)
+                .iter()
+                .map(|edge| issued[edge.node.index()] + u32::from(edge.latency));
+            let (timing, mut ready) = (self.timing(node), arrivals.fold(now, u32::max));
+            if timing.matrix > 0 {
+                now = now.max(matrix_free);
+                ready = ready.max(now);
+                matrix_free = ready + u32::from(timing.matrix);
             }
+            stalled += ready - now;
+            issued[node.index()] = ready;
+            done = done.max(ready + u32::from(self.exit_latency(node)));
+            now = ready + u32::from(timing.issue);
         }
-        trees
+        Cost {
+            busy: (now - stalled) as f32 + (order.len() - self.len()) as f32,
+            stalled: stalled as f32 + prices.wait_at_exit * done.saturating_sub(now) as f32,
+        }
     }
 }

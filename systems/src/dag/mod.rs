@@ -10,17 +10,16 @@ mod hints;
 mod memory;
 mod metrics;
 mod physical;
-mod timing;
+
 mod waterfall;
 
 use bevy_ecs::prelude::*;
 
 pub use hints::arrange_groups;
-pub use metrics::SubtreeIlp;
-pub use timing::Timing;
 
 use crate::analysis::stale_regions;
 use crate::checkpoint::replace;
+use crate::cost::Timing;
 use crate::lists::Lists;
 use crate::pressure::Values;
 use crate::region::NodeId;

@@ -10,9 +10,6 @@ use super::EdgeKind;
 use super::builder::Edges;
 use crate::region::{NodeId, PhysicalReference};
 
-/// With more readers than this, the first dead write stands in for them, which keeps edges linear.
-const MAX_GUARDS: usize = 4;
-
 #[derive(Default)]
 struct Unit {
     /// The last write that may be read.
@@ -85,7 +82,7 @@ impl Unit {
         if let (Some(def), []) = (self.def, &self.readers[..]) {
             edges.follow(def, EdgeKind::Output);
         }
-        if is_dead && self.readers.len() <= MAX_GUARDS {
+        if is_dead && self.readers.len() <= edges.tuning.max_guarded_readers {
             return self.dead_defs.push(node);
         }
         self.dead_defs.drain(..).for_each(|def| edges.follow(def, EdgeKind::Output));

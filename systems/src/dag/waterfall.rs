@@ -1,9 +1,10 @@
 //! Edges for the [head of a waterfall loop](crate::region::is_waterfall_head), where each write of a vector
 //! register keeps its place among all that names one.
 
+use wavelift_components::File;
+
 use super::EdgeKind;
 use super::builder::Edges;
-use crate::pressure::File;
 use crate::region::{NodeId, RegionCode};
 
 #[derive(Default)]

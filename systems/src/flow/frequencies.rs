@@ -8,16 +8,11 @@ use wavelift_components::target::{Opcode, opcode};
 use wavelift_components::{BlockId, Operand, ReadFunction};
 
 use super::{FlowGraph, LoopId, Loops};
+use crate::cost::Tuning;
 use crate::lists::Lists;
 
-/// Loops that never seem to end count as this many trips.
-const MAX_TRIPS: f32 = 1024.0;
 /// Deep nests must not overflow sums of frequencies.
 const MAX_FREQUENCY: f32 = 1e12;
-/// Without weights, an edge that stays in its loop is taken this many times as often as one that leaves.
-const STAY_IN_LOOP: f32 = 31.0;
-/// Branch weights describe one lane, but a wave skips a block only when all its lanes do.
-const WAVE_SKIPS: f32 = 0.125;
 const SKIP_BRANCHES: [Opcode; 3] = [opcode!("S_CBRANCH_EXECZ"), opcode!("SI_IF"), opcode!("SI_ELSE")];
 
 /// How many times a wave runs each block for each time that it enters the function.
@@ -40,6 +35,7 @@ pub fn estimate_frequencies(world: &mut World) {
 impl Frequencies {
     /// The frequencies of the function in `world`.
     pub fn of(world: &World, graph: &FlowGraph, loops: &Loops) -> Self {
+        let tuning = &world.resource::<Tuning>().frequencies;
         let mut chances = Lists::default();
         for block in (0..graph.block_count() as u32).map(BlockId) {
             chances.push_list(edge_chances(world, loops, block));
@@ -56,7 +52,7 @@ impl Frequencies {
         };
         for (blocks, id) in members.iter().zip((0..).map(LoopId)) {
             let returning = flow.send_through(blocks);
-            flow.trips[loops[id].header.index()] = 1.0 / (1.0 - returning).max(1.0 / MAX_TRIPS);
+            flow.trips[loops[id].header.index()] = 1.0 / (1.0 - returning).max(1.0 / tuning.max_trips);
         }
         flow.send_through(order);
         Self(flow.flow)
@@ -95,17 +91,17 @@ impl Flow<'_> {
 
 /// The chance that a wave takes each edge from a block.
 fn edge_chances(world: &World, loops: &Loops, block: BlockId) -> Vec<f32> {
-    let successors = world.successors(block);
+    let (successors, tuning) = (world.successors(block), &world.resource::<Tuning>().frequencies);
     let stays = |next| loops.innermost(block).is_some_and(|id| loops.contains(id, next));
     let has_weights = successors.iter().all(|successor| successor.weight.is_some());
     let skipped_to = skip_target(world, block)
         .filter(|&next| successors.len() == 2 && loops.depth(next) >= loops.depth(block));
     let mut weights: Vec<f32> = (successors.iter())
         .map(|successor| match (skipped_to, successor.weight) {
-            (Some(next), _) if next == successor.block => WAVE_SKIPS,
-            (Some(_), _) => 1.0 - WAVE_SKIPS,
+            (Some(next), _) if next == successor.block => tuning.wave_skips,
+            (Some(_), _) => 1.0 - tuning.wave_skips,
             (None, Some(weight)) if has_weights => weight.max(1) as f32,
-            _ if stays(successor.block) => STAY_IN_LOOP,
+            _ if stays(successor.block) => tuning.stay_in_loop,
             _ => 1.0,
         })
         .collect();

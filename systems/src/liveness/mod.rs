@@ -9,11 +9,12 @@ mod solver;
 
 use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
-use wavelift_components::{LaneUse, LiveLanes, LiveRange, ReadFunction, RegionId, VirtualReg};
+use wavelift_components::{
+    File, LaneUse, LiveLanes, LiveRange, Pressure, ReadFunction, RegionId, VirtualReg,
+};
 
 use crate::checkpoint::{change_resource, discard, replace, spawn};
 use crate::lists::Lists;
-use crate::pressure::{File, Pressure};
 use crate::region::{RegionCode, RegionMap};
 use solver::Solver;
 

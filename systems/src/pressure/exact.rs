@@ -2,9 +2,8 @@
 
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{LaneMask, RegisterCounts};
-use wavelift_components::{LiveRange, Operand, ReadFunction, RegisterFlags, VirtualReg};
+use wavelift_components::{LiveRange, Operand, Pressure, ReadFunction, RegisterFlags, VirtualReg};
 
-use super::Pressure;
 use crate::liveness::{PassingThrough, RegionLiveness};
 use crate::region::{NodeId, Order, Reference, RegionCode, RegionMap, Traits};
 

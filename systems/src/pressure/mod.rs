@@ -5,17 +5,17 @@
 //! region into single-assignment values, whose lifetimes can be followed cheaply through any order that a
 //! scheduler tries.
 
-mod counts;
 mod exact;
+mod headroom;
 mod target;
 mod values;
 
 use bevy_ecs::prelude::*;
-use wavelift_components::ReadFunction;
 use wavelift_components::target::Limits;
+use wavelift_components::{Pressure, ReadFunction};
 
-pub use counts::{File, Pressure};
 pub use exact::{InstructionPressure, live_before, max_pressure, pressure_at_instructions};
+pub(crate) use headroom::Headroom;
 pub use target::PressureTarget;
 pub use values::{Value, ValueId, Values};
 

@@ -1,8 +1,7 @@
 //! A level of pressure to stay within.
 
 use wavelift_components::target::{Limits, RegisterBudget, RegisterCounts};
-
-use super::{File, Pressure};
+use wavelift_components::{File, Pressure};
 
 /// Answers "is this target met?" and "would saving this register help?".
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,10 +6,9 @@
 //! takes over the value in the other half, so that the two count as one register.
 
 use bevy_ecs::prelude::*;
-use wavelift_components::RegisterFlags;
 use wavelift_components::target::LaneMask;
+use wavelift_components::{File, Pressure, RegisterFlags};
 
-use super::{File, Pressure};
 use crate::ids::index_type;
 use crate::lists::Lists;
 use crate::liveness::RegionLiveness;

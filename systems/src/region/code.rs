@@ -2,12 +2,11 @@
 
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{LaneMask, Opcode, PhysReg};
-use wavelift_components::{AccessRange, BlockId, LaneUse, RegisterFlags, VirtualReg};
+use wavelift_components::{AccessRange, BlockId, File, LaneUse, RegisterFlags, VirtualReg};
 
 use super::{Address, Traits};
 use crate::ids::index_type;
 use crate::lists::Lists;
-use crate::pressure::File;
 
 index_type! {
     /// An instruction of one region, other than a debug instruction, by its place when the region was gathered.

@@ -4,15 +4,14 @@ use bevy_ecs::prelude::*;
 use bevy_ecs::system::SystemParam;
 use wavelift_components::target::{LaneMask, Opcode, OpcodeFlags, PhysReg, RegClass, Target};
 use wavelift_components::{
-    Annotations, Instruction, LaneUse, MemoryFacts, Operand, Operands, Reg, RegisterFlags, RegisterOperand,
-    Registers, VirtualReg, VirtualRegister,
+    Annotations, File, Instruction, LaneUse, MemoryFacts, Operand, Operands, Reg, RegisterFlags,
+    RegisterOperand, Registers, VirtualReg, VirtualRegister,
 };
 
 use super::{
     Address, LocalReg, LocalRegister, Node, NodeId, PhysicalReference, Reference, RegionCode, Traits,
 };
 use crate::lists::Lists;
-use crate::pressure::File;
 
 #[derive(SystemParam)]
 pub(super) struct Code<'w, 's> {

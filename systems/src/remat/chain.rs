@@ -5,20 +5,14 @@
 //! register there, which all values that can be rebuilt from it share.
 
 use smallvec::SmallVec;
+use wavelift_components::File;
 
 use super::Refusal;
 use super::graph::{DefUseGraph, DwordValueId, PlanInstruction, PlanOperandId};
 use super::linear::Position;
 use super::purity::{self, Needs};
-use crate::dag::Timing;
-use crate::pressure::File;
+use crate::cost::Timing;
 use crate::region::is_waterfall_head;
-
-/// The longest chain of dependencies that is recomputed, and the most instructions at one site.
-const MAX_DEPTH: u32 = 4;
-const MAX_INSTRUCTIONS: usize = 12;
-/// How many readers of an operand are looked at to see how many values would share it.
-const MAX_SHARERS: usize = 24;
 
 /// What a chain is for.
 #[derive(Clone, Copy, Debug)]
@@ -106,7 +100,7 @@ impl DefUseGraph<'_> {
             }
             let def = self.value(value).def.ok_or(Refusal::SeveralDefinitions)?;
             let needs = self.needs(def).ok_or(Refusal::NotPure)?;
-            let read_at = if is_user { self.position(self.operand(read).instruction) } else { chain.site };
+            let read_at = if is_user { self.position_of_operand(read) } else { chain.site };
             self.check_lanes(def, needs, value, read, (chain.site, read_at))?;
             if !chain.instructions.contains(&def) {
                 self.recompute_instruction(def, needs, chain, purpose, depth)?;
@@ -157,7 +151,7 @@ impl DefUseGraph<'_> {
         purpose: &Purpose,
         depth: u32,
     ) -> Result<(), Refusal> {
-        if depth > MAX_DEPTH || chain.instructions.len() == MAX_INSTRUCTIONS {
+        if depth > self.linear.tuning.max_depth || chain.instructions.len() == self.linear.tuning.max_chain {
             return Err(Refusal::TooCostly);
         }
         if needs.contains(Needs::MODE) && !self.linear.keeps_mode(self.position(instruction), chain.site) {
@@ -246,7 +240,7 @@ impl DefUseGraph<'_> {
 
     /// Whether what `read` sees where it stands is still there at `site`.
     fn check_unchanged(&self, read: PlanOperandId, site: Position) -> Result<(), Refusal> {
-        let from = self.position(self.operand(read).instruction);
+        let from = self.position_of_operand(read);
         let (horizon, loop_left) =
             (self.linear.horizon(from, site), self.linear.divergent_loop_left(from, site));
         for value in self.operand(read).values.iter().map(|&value| self.value(value)) {
@@ -289,7 +283,7 @@ impl DefUseGraph<'_> {
 
     fn descendants(&mut self, value: DwordValueId, peak: Position, depth: u32) -> usize {
         let mut count = 0;
-        for index in 0..self.value(value).readers.len().min(MAX_SHARERS) {
+        for index in 0..self.value(value).readers.len().min(self.linear.tuning.max_sharers) {
             let instruction = self.operand(self.value(value).readers[index]).instruction;
             if self.position(instruction) >= peak || self.needs(instruction).is_none() {
                 continue;
@@ -298,7 +292,9 @@ impl DefUseGraph<'_> {
                 count += match self.value(result) {
                     result if result.def.is_none() || result.file != self.value(value).file => 0,
                     result if result.end > peak => 1,
-                    _ if depth > 1 && count < MAX_SHARERS => self.descendants(result, peak, depth - 1),
+                    _ if depth > 1 && count < self.linear.tuning.max_sharers => {
+                        self.descendants(result, peak, depth - 1)
+                    }
                     _ => 0,
                 };
             }

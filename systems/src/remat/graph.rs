@@ -6,13 +6,12 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 use wavelift_components::target::LaneMask;
-use wavelift_components::{ReadFunction, VirtualReg};
+use wavelift_components::{File, ReadFunction, VirtualReg};
 
 use super::linear::{LinearCode, Position};
 use super::purity::{self, Needs};
 use crate::ids::index_type;
 use crate::lists::Lists;
-use crate::pressure::File;
 use crate::region::{LocalReg, Reference};
 
 index_type! {
@@ -136,7 +135,13 @@ impl<'w> DefUseGraph<'w> {
         self.copy(instruction).map_or(instruction.0, |copy| copy.site)
     }
 
-    /// The real instruction that an instruction is or repeats.
+    /// Where an operand's instruction stands, or is to stand.
+    #[inline]
+    pub fn position_of_operand(&self, operand: PlanOperandId) -> Position {
+        self.position(self.operand(operand).instruction)
+    }
+
+    /// The position of the real instruction that this one is or repeats.
     #[inline]
     pub fn source(&self, instruction: PlanInstruction) -> Position {
         self.copy(instruction).map_or(instruction.0, |copy| copy.source)
@@ -317,7 +322,7 @@ impl<'w> DefUseGraph<'w> {
     /// How far one reader keeps a value alive. A register that is rewritten in a loop is free after its last read.
     #[inline]
     pub fn reach(&self, value: &DwordValue, reader: PlanOperandId) -> Position {
-        let position = self.position(self.operand(reader).instruction);
+        let position = self.position_of_operand(reader);
         Some(self.linear.horizon(value.start, position))
             .filter(|&horizon| horizon <= value.overwritten_at)
             .unwrap_or(position)

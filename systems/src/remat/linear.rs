@@ -8,6 +8,7 @@ use bitvec::prelude::*;
 use wavelift_components::target::{Opcode, OpcodeFlags, PhysReg, Target};
 use wavelift_components::{BlockId, PhysicalLiveIns, ReadFunction, RegionId};
 
+use crate::cost::{RematTuning, Tuning};
 use crate::flow::{Dominators, Frequencies, LoopId, Loops};
 use crate::region::{Node, NodeId, Order, PhysicalReference, RegionCode, RegionMap, Traits};
 
@@ -23,6 +24,7 @@ struct LoopSpan {
 pub(super) struct LinearCode<'w> {
     pub world: &'w World,
     pub target: Target,
+    pub tuning: &'w RematTuning,
     pub map: &'w RegionMap,
     pub codes: Vec<&'w RegionCode>,
     /// Where each region starts, and after them where the last one ends.
@@ -46,6 +48,7 @@ impl<'w> LinearCode<'w> {
         let mut linear = Self {
             world,
             target: world.target(),
+            tuning: &world.resource::<Tuning>().remat,
             map,
             has_whole_wave_code: codes.iter().any(|code| code.traits.contains(Traits::WHOLE_WAVE)),
             places: Vec::with_capacity(codes.iter().map(|code| code.nodes.len()).sum()),
@@ -227,7 +230,7 @@ impl<'w> LinearCode<'w> {
     pub fn where_scc_is_dead(&self, site: Position) -> Option<Position> {
         (self.starts[self.region(site).index()]..=site)
             .rev()
-            .take(64)
+            .take(self.tuning.max_scc_distance)
             .find(|&position| !self.scc_is_live[position as usize])
     }
 }

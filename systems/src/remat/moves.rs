@@ -1,6 +1,9 @@
 //! Moves: making a value dead at one point by recomputing it for every reader beyond.
 
+use std::cmp::Ordering;
+
 use smallvec::{SmallVec, smallvec};
+use wavelift_components::File;
 
 use super::chain::{Chain, Purpose};
 use super::graph::{DwordValueId, PlanOperandId};
@@ -8,11 +11,8 @@ use super::linear::Position;
 use super::{Refusal, Rematerialiser};
 use crate::region::Traits;
 
-/// The most dwords that move together because their readers take them together.
-const MAX_DWORDS: usize = 16;
-
-/// A move must free at least this much of a register, after its share in the operands that it keeps alive.
-const LEAST_GAIN: f32 = 0.3;
+/// How many of a value's last readers are looked for among the moved ones. A long list is in order.
+const READERS_SAMPLED: usize = 8;
 
 /// Readers that share one set of copies.
 pub(super) struct Group {
@@ -29,7 +29,7 @@ pub(super) struct Move {
 }
 
 impl Rematerialiser<'_> {
-    /// The move that makes `value` dead at the peak, if it costs no more than `most`.
+    /// The move that makes `value` dead at the peak, if it costs no more than `most` for each register freed.
     pub(super) fn find_move(
         &mut self,
         value: DwordValueId,
@@ -46,7 +46,7 @@ impl Rematerialiser<'_> {
         let mut extended: SmallVec<[DwordValueId; 4]> = SmallVec::new();
         let mut rest = &readers[..];
         while !rest.is_empty() {
-            let group = self.next_group(rest, start, value, purpose)?;
+            let group = self.next_group(rest, start, file, purpose)?;
             rest = &rest[group.readers.len()..];
             found.cost += group.chain.issue_slots * self.graph.linear.frequency(group.chain.site);
             if found.cost > most * values.len() as f32 {
@@ -55,20 +55,29 @@ impl Rematerialiser<'_> {
             for &(kept, share) in &group.chain.extended {
                 if !extended.contains(&kept) {
                     extended.push(kept);
-                    let kept_file = self.graph.value(kept).file;
-                    if kept_file == file {
-                        found.gain -= share;
-                    } else if self.headroom[kept_file as usize].at(purpose.peak as usize)
-                        < extended.len() as i32
-                    {
-                        // A scalar that spills takes one lane of a vector register; the other way round is no gain.
-                        found.gain -= if kept_file < file { share / 4.0 } else { 4.0 * share };
-                    }
+                    found.gain -= share * self.price_of_keeping(kept, file, extended.len(), purpose.peak);
                 }
             }
             found.groups.push(group);
         }
-        if found.gain < LEAST_GAIN { Err(Refusal::FreesNothing) } else { Ok(found) }
+        if found.gain < self.graph.linear.tuning.least_gain {
+            Err(Refusal::FreesNothing)
+        } else if found.cost > most * found.gain {
+            Err(Refusal::TooCostly)
+        } else {
+            Ok(found)
+        }
+    }
+
+    /// How many registers of the `relieved` file it costs to keep an operand across the peak, as the `count`th.
+    fn price_of_keeping(&self, operand: DwordValueId, relieved: File, count: usize, peak: Position) -> f32 {
+        let (file, ratio) = (self.graph.value(operand).file, self.graph.linear.tuning.dearer_file_ratio);
+        match file.cmp(&relieved) {
+            Ordering::Equal => 1.0,
+            _ if self.headroom[file as usize].at(peak as usize) >= count as i32 => 0.0,
+            Ordering::Less => 1.0 / ratio,
+            Ordering::Greater => ratio,
+        }
     }
 
     /// The reads that keep `value` alive across the peak, in order, and all that they read.
@@ -82,7 +91,7 @@ impl Rematerialiser<'_> {
         let mut next = 0;
         while let Some((id, value)) = values.get(next).map(|&id| (id, graph.value(id))) {
             next += 1;
-            if value.start >= peak || values.len() > MAX_DWORDS {
+            if value.start >= peak || values.len() > graph.linear.tuning.max_dwords {
                 return Err(Refusal::SeveralDefinitions);
             }
             for &reader in value
@@ -103,7 +112,7 @@ impl Rematerialiser<'_> {
                 }
             }
         }
-        readers.sort_unstable_by_key(|&reader| (graph.position(graph.operand(reader).instruction), reader));
+        readers.sort_unstable_by_key(|&reader| (graph.position_of_operand(reader), reader));
         readers.dedup();
         if readers.is_empty() { Err(Refusal::FreesNothing) } else { Ok((values, readers)) }
     }
@@ -124,7 +133,7 @@ impl Rematerialiser<'_> {
             let falls_dead = |&result: &DwordValueId| {
                 let readers = &self.graph.value(result).readers;
                 readers.len() <= moved.len()
-                    && readers.iter().rev().take(8).all(|reader| moved.contains(reader))
+                    && readers.iter().rev().take(READERS_SAMPLED).all(|reader| moved.contains(reader))
                     && readers.first().is_none_or(|first| moved.contains(first))
             };
             if results.iter().all(falls_dead) {
@@ -136,49 +145,61 @@ impl Rematerialiser<'_> {
     }
 
     /// The first of `readers` and as many of the following as can share its copies.
+    ///
+    /// Copies that serve a wider stretch are tried first: before the loops around the first reader, or for
+    /// readers in other regions. Failing that, they go just before the first reader.
     fn next_group(
         &mut self,
         readers: &[PlanOperandId],
         def: Position,
-        value: DwordValueId,
+        file: File,
         purpose: &Purpose,
     ) -> Result<Group, Refusal> {
-        let linear = &self.graph.linear;
-        let position = |reader: &PlanOperandId| self.graph.position(self.graph.operand(*reader).instruction);
-        let first = position(&readers[0]);
-        let near = first.min(linear.end_of_movable(linear.region(first)));
+        let (linear, peak) = (&self.graph.linear, purpose.peak);
+        let reads = readers.iter().map(|&reader| self.graph.position_of_operand(reader));
+        let first = self.graph.position_of_operand(readers[0]);
         if linear.codes[linear.region(first).index()].traits.contains(Traits::IGLP_HINT) {
             return Err(Refusal::NoPlace);
         }
-        let headroom = &self.headroom[self.graph.value(value).file as usize];
-        let has_room = |site: Position, read: Position| {
-            let range = site as usize..linear.horizon(site, read) as usize;
-            !range.contains(&(purpose.peak as usize)) && headroom.last_short_of(range, 0).is_none()
-        };
         let is_close = |site: Position, read: Position| {
-            linear.region(site) == linear.region(read) && !(site..=read).contains(&purpose.peak)
+            linear.region(site) == linear.region(read) && !(site..=read).contains(&peak)
         };
-        let far = linear
-            .before_loops(def, first)
-            .filter(|&site| site > def && has_room(site, first))
-            .unwrap_or(near);
-        let can_share = |reader: &&PlanOperandId| {
-            is_close(far, position(reader))
-                || linear.dominates(far, position(reader)) && has_room(far, position(reader))
+        let has_room = |site: Position, read: Position| {
+            let held = site as usize..linear.horizon(site, read) as usize;
+            !held.contains(&(peak as usize)) && self.headroom[file as usize].last_short_of(held, 0).is_none()
         };
-        let wide = readers.iter().take_while(can_share).count();
-        let narrow = readers.iter().take_while(|reader| is_close(near, position(reader))).count();
-        if narrow == 0 {
+
+        let near_site = first.min(linear.end_of_movable(linear.region(first)));
+        let near_count = reads.clone().take_while(|&read| is_close(near_site, read)).count();
+        if near_count == 0 {
             return Err(Refusal::NoPlace);
         }
-        let mut attempt = |count: usize, site| {
-            let chain = self.graph.chain(&readers[..count], site, purpose)?;
-            if (chain.site..=first).contains(&purpose.peak) {
-                return Err(Refusal::NoPlace);
-            }
-            Ok(Group { readers: SmallVec::from_slice(&readers[..count]), chain })
+        let before_loops =
+            linear.before_loops(def, first).filter(|&site| site > def && has_room(site, first));
+        let wide_site = before_loops.unwrap_or(near_site);
+        let can_share = |&read: &Position| {
+            is_close(wide_site, read) || linear.dominates(wide_site, read) && has_room(wide_site, read)
         };
-        let shared = (wide > narrow || far != near && wide > 0).then(|| attempt(wide, far).ok()).flatten();
-        shared.map_or_else(|| attempt(narrow, near), Ok)
+        let wide_count = reads.take_while(can_share).count();
+
+        let is_wider = if wide_site == near_site { wide_count > near_count } else { wide_count > 0 };
+        if is_wider && let Ok(group) = self.group_at(wide_site, &readers[..wide_count], purpose) {
+            return Ok(group);
+        }
+        self.group_at(near_site, &readers[..near_count], purpose)
+    }
+
+    /// Copies at `site` for these readers, unless their results would live across the peak.
+    fn group_at(
+        &mut self,
+        site: Position,
+        readers: &[PlanOperandId],
+        purpose: &Purpose,
+    ) -> Result<Group, Refusal> {
+        let chain = self.graph.chain(readers, site, purpose)?;
+        if (chain.site..=self.graph.position_of_operand(readers[0])).contains(&purpose.peak) {
+            return Err(Refusal::NoPlace);
+        }
+        Ok(Group { readers: SmallVec::from_slice(readers), chain })
     }
 }

@@ -3,7 +3,7 @@
 use bevy_ecs::prelude::*;
 use bitvec::prelude::*;
 use smallvec::SmallVec;
-use wavelift_components::{Operand, ReadFunction, VirtualReg};
+use wavelift_components::{File, Operand, Pressure, ReadFunction, VirtualReg};
 
 use super::Refusal;
 use super::chain::Purpose;
@@ -12,9 +12,8 @@ use super::linear::{LinearCode, Position};
 use super::moves::Group;
 use super::purity;
 use crate::liveness::PassingThrough;
-use crate::pressure::{File, Pressure, Values};
+use crate::pressure::{Headroom, Values};
 use crate::region::Order;
-use crate::schedule::headroom::Headroom;
 
 /// A list of readers is swept once it has lost one in this many.
 const READERS_PER_SWEEP: usize = 64;

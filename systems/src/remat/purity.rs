@@ -3,9 +3,8 @@
 use bevy_ecs::prelude::*;
 use bitflags::bitflags;
 use wavelift_components::target::{Opcode, OpcodeFlags, OperandName, PhysReg};
-use wavelift_components::{ReadFunction, RegisterFlags};
+use wavelift_components::{File, ReadFunction, RegisterFlags};
 
-use crate::pressure::File;
 use crate::region::{NodeId, Reference, RegionCode, Traits};
 
 bitflags! {

@@ -7,25 +7,15 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use bevy_ecs::entity::Entity;
-use wavelift_components::ReadFunction;
+use wavelift_components::{File, Pressure, ReadFunction};
 
 use super::chain::Purpose;
 use super::graph::{DwordValueId, PlanInstruction};
 use super::linear::Position;
+use super::moves::Move;
 use super::{Refusal, Rematerialiser};
-use crate::pressure::{File, Pressure, ValueId, Values};
-
-/// A candidate that was refused at this many points is given up.
-const MAX_REFUSALS: u8 = 2;
-/// The work allowed for each instruction of the function, and beyond that, in candidates passed over.
-const WORK_PER_INSTRUCTION: usize = 400;
-const FREE_WORK: usize = 200_000;
-/// What scoring one candidate counts as.
-const SCORING_WORK: usize = 100;
-
-/// How many instructions a register is worth at the point being relieved: in the file that is short, and in another.
-const REGISTER_PRICE: f32 = 6.0;
-const OTHER_REGISTER_PRICE: f32 = 0.5;
+use crate::cost::Tuning;
+use crate::pressure::{ValueId, Values};
 
 /// How much the moves may cost, in issue slots for each run of the function.
 #[derive(Clone, Copy, Debug)]
@@ -62,23 +52,34 @@ pub struct Relief {
 
 struct Entry {
     value: DwordValueId,
-    /// Cost for each register freed, when last scored; zero before.
+    /// Cost for each register freed, when last scored; the lowest of all before.
     score: f32,
     refusals: u8,
     refusal: Option<Refusal>,
 }
 
-/// A float as a key with the same order.
-fn key(score: f32) -> i32 {
-    let bits = score.to_bits() as i32;
-    if bits < 0 { bits ^ i32::MAX } else { bits }
+/// An [`Entry`]'s place in the queue: the lowest score first, and of equals one that is up to date.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Queued {
+    /// The score's bits, arranged to sort as the number does.
+    score: i32,
+    is_stale: bool,
+    index: usize,
+}
+
+impl Queued {
+    fn new(score: f32, is_stale: bool, index: usize) -> Reverse<Self> {
+        let bits = score.to_bits() as i32;
+        Reverse(Self { score: if bits < 0 { bits ^ i32::MAX } else { bits }, is_stale, index })
+    }
 }
 
 impl Rematerialiser<'_> {
     /// Plans moves until pressure is within the limit everywhere, or no more can be had for the budget.
     pub fn relieve(&mut self, budget: Budget) -> Relief {
         let mut relief = Relief::default();
-        let mut work = FREE_WORK + WORK_PER_INSTRUCTION * self.graph.linear.len() as usize;
+        let tuning = self.graph.linear.tuning;
+        let mut work = tuning.free_work + tuning.work_per_instruction * self.graph.linear.len() as usize;
         // Vector moves may keep scalars alive, but seldom the other way round.
         for file in [File::Agpr, File::Vgpr, File::Sgpr] {
             let mut entries = None;
@@ -160,48 +161,65 @@ impl Rematerialiser<'_> {
     ) -> i32 {
         let new_values = std::mem::take(&mut self.new_values).into_iter();
         entries.extend(new_values.filter(|&value| self.graph.value(value).file == file).map(Entry::new));
+        // Finding the tightest point looks at one figure for each chunk of positions.
         *work = work.saturating_sub(entries.len() + self.graph.linear.len() as usize / 64);
-        let open = entries
-            .iter()
-            .enumerate()
-            .filter(|(_, entry)| entry.refusals < MAX_REFUSALS && self.crosses(entry.value, peak));
+        let tuning = self.graph.linear.tuning;
+        let is_open = |entry: &Entry| entry.refusals < tuning.max_refusals && self.crosses(entry.value, peak);
+        let open = entries.iter().enumerate().filter(|(_, entry)| is_open(entry));
         let mut queue: BinaryHeap<_> =
-            open.map(|(index, entry)| Reverse((key(entry.score), true, index))).collect();
+            open.map(|(index, entry)| Queued::new(entry.score, true, index)).collect();
 
-        let mut register_prices = [OTHER_REGISTER_PRICE; 3];
-        register_prices[file as usize] = REGISTER_PRICE;
-        let purpose = Purpose { peak, register_prices, exposed_latency: 0.5 / budget.waves as f32 };
-        let most =
-            budget.per_register[file as usize] * self.graph.linear.frequency(peak).max(f32::MIN_POSITIVE);
-        let excess = |plan: &Self| -plan.headroom[file as usize].at(peak as usize);
-        while excess(self) > 0
-            && let Some(Reverse((_, is_stale, index))) = queue.pop()
+        let purpose = self.purpose(peak, file, budget.waves);
+        let frequency = self.graph.linear.frequency(peak).max(f32::MIN_POSITIVE);
+        let per_register = budget.per_register[file as usize] * frequency;
+        while self.excess_at(peak, file) > 0
+            && let Some(Reverse(Queued { is_stale, index, .. })) = queue.pop()
         {
             let entry = &mut entries[index];
             if !self.crosses(entry.value, peak) {
                 continue;
             }
-            *work = work.saturating_sub(SCORING_WORK);
-            let most = most.min(budget.total - relief.cost);
-            match self.find_move(entry.value, &purpose, most).and_then(|found| {
-                if found.cost > most * found.gain { Err(Refusal::TooCostly) } else { Ok(found) }
-            }) {
-                Err(refusal) => (entry.refusals, entry.refusal) = (entry.refusals + 1, Some(refusal)),
-                Ok(found) => {
-                    // Of two that cost the same, the one that frees a longer stretch is better.
-                    let value = self.graph.value(entry.value);
-                    entry.score = (found.cost + 0.01) / found.gain
-                        * (1.0 + 64.0 / (64 + value.end - value.start) as f32);
-                    if is_stale && queue.peek().is_some_and(|&Reverse((next, ..))| next < key(entry.score)) {
-                        queue.push(Reverse((key(entry.score), false, index)));
-                    } else {
-                        found.groups.iter().for_each(|group| self.carry_out(group));
-                        (relief.moves, relief.cost) = (relief.moves + 1, relief.cost + found.cost);
+            *work = work.saturating_sub(tuning.scoring_work);
+            let found =
+                match self.find_move(entry.value, &purpose, per_register.min(budget.total - relief.cost)) {
+                    Ok(found) => found,
+                    Err(refusal) => {
+                        entry.refusals += 1;
+                        entry.refusal = Some(refusal);
+                        continue;
                     }
-                }
+                };
+            entry.score = self.score(entry.value, &found);
+            let rescored = Queued::new(entry.score, false, index);
+            if is_stale && queue.peek().is_some_and(|next| next.0.score < rescored.0.score) {
+                queue.push(rescored);
+                continue;
             }
+            found.groups.iter().for_each(|group| self.carry_out(group));
+            relief.moves += 1;
+            relief.cost += found.cost;
         }
-        excess(self).max(0)
+        self.excess_at(peak, file).max(0)
+    }
+
+    fn excess_at(&self, position: Position, file: File) -> i32 {
+        -self.headroom[file as usize].at(position as usize)
+    }
+
+    fn purpose(&self, peak: Position, file: File, waves: u32) -> Purpose {
+        let Tuning { prices, remat, .. } = self.graph.linear.world.resource();
+        let mut register_prices = [remat.other_register_price; 3];
+        register_prices[file as usize] = remat.register_price;
+        Purpose { peak, register_prices, exposed_latency: prices.wait_for_recomputed_load / waves as f32 }
+    }
+
+    /// A move's cost for each register that it frees. Of two that cost the same, the one that frees a longer
+    /// stretch is better.
+    fn score(&self, value: DwordValueId, found: &Move) -> f32 {
+        let (value, tuning) = (self.graph.value(value), self.graph.linear.tuning);
+        let cost_per_register = (found.cost + tuning.least_cost) / found.gain;
+        let shortness = tuning.short_range as f32 / (tuning.short_range + value.end - value.start) as f32;
+        cost_per_register * (1.0 + shortness)
     }
 
     fn crosses(&self, value: DwordValueId, peak: Position) -> bool {

@@ -1,36 +1,26 @@
 //! The stage: first fewer spills, if there are any; then more waves, for as long as that pays.
 
 use bevy_ecs::prelude::*;
-use wavelift_components::{Instruction, ReadFunction};
+use wavelift_components::{File, Instruction, Pressure, ReadFunction};
 
 use super::{Attempt, Budget, Objective, Outcome, RematLog, Rematerialiser};
 use crate::analysis::catch_up;
 use crate::checkpoint::Checkpoint;
+use crate::cost::Tuning;
 use crate::flow::Loops;
-use crate::pressure::{File, Pressure, function_peak};
+use crate::pressure::function_peak;
 use crate::schedule::{
-    Effort, Goal, Goals, ScheduleOptions, TrialSchedule, VALUE_OF_WAVES_IN_HAND, lower_regions_to,
-    take_trial, total_excess,
+    Effort, Goal, Goals, ScheduleOptions, TrialSchedule, lower_regions_to, take_trial, total_excess,
 };
 
-/// How often the stage plans, applies and reschedules for one goal.
-const MAX_ROUNDS: usize = 4;
-/// The issue slots that a spilled register is taken to cost each time that its hottest point runs, by file.
-const SPILL_PRICES: [f32; 3] = [4.0, 24.0, 24.0];
-/// What waves are worth that take extra instructions; see [`TrialSchedule::beats`].
-const VALUE_OF_WAVES_BOUGHT: f32 = 0.27;
-/// Making room frees one VGPR in this many, for no more than this share of the cost.
-const VGPRS_PER_SPARE: i32 = 8;
-const PRICE_OF_ROOM: f32 = 0.04;
-/// What keeping all values out of the AGPRs is worth, as a gain in the logarithm of waves.
-const NO_OVERFLOW_GAIN: f32 = 0.1;
-
-/// Room is made for a function whose exposed stalls are more than this share of its work.
-fn stalls_worth_room(effort: Effort) -> f32 {
-    match effort {
-        Effort::Normal => 0.4,
-        Effort::High => 0.1,
-    }
+/// Whether a function's exposed stalls are so large a share of its work that registers to hide them may pay.
+fn wants_room(world: &World, trial: &TrialSchedule) -> bool {
+    let tuning: &Tuning = world.resource();
+    let share = match world.resource::<ScheduleOptions>().effort {
+        Effort::Normal => tuning.remat.stalls_worth_room,
+        Effort::High => tuning.remat.stalls_worth_room_at_high_effort,
+    };
+    trial.is_cramped(tuning) && trial.cost.stalled / trial.goal.waves as f32 > share * trial.cost.busy
 }
 
 fn is_enabled(world: &mut World) -> bool {
@@ -49,13 +39,14 @@ pub fn remove_spills(world: &mut World) {
     if !is_enabled(world) || !goal.is_exceeded && function_peak(world)[File::Sgpr] <= goal.limit[File::Sgpr] {
         return;
     }
-    let mut goal = goal.renewed();
-    let budget = Budget { per_register: SPILL_PRICES, waves: goal.waves, ..Budget::unlimited() };
+    let tuning: Tuning = *world.resource();
+    let mut goal = goal.renewed(&tuning);
+    let budget = Budget { per_register: tuning.prices.spill, waves: goal.waves, ..Budget::unlimited() };
     let mut attempt = Attempt::begin(world, Objective::RemoveSpills);
     let is_met = work_towards(world, &mut goal, budget, &mut attempt);
     attempt.outcome = if attempt.recomputed.is_empty() { Outcome::Missed } else { Outcome::Kept };
     world.resource_mut::<RematLog>().0.push(attempt);
-    world.insert_resource(if is_met { goal } else { goal.exceeded() });
+    world.insert_resource(if is_met { goal } else { goal.exceeded(&tuning) });
 }
 
 /// Recomputes values where that gains waves that pay for it, and updates the [`Goal`] and the [`TrialSchedule`].
@@ -67,13 +58,10 @@ pub fn gain_waves(world: &mut World) {
     let reached = *world.resource::<Goal>();
     if trial.goal.waves < reached.waves {
         // These waves were given up for the sake of latency. With more room they may be worth having.
-        trial = make_room(world, reached, trial, VALUE_OF_WAVES_IN_HAND);
+        trial = make_room(world, reached, trial, world.resource::<Tuning>().prices.waves_by_order);
     } else if !trial.goal.is_exceeded {
         trial = best_above(world, trial);
-        let stalls = trial.cost.stalled / trial.goal.waves as f32;
-        if trial.is_cramped()
-            && stalls > stalls_worth_room(world.resource::<ScheduleOptions>().effort) * trial.cost.busy
-        {
+        if wants_room(world, &trial) {
             trial = make_room(world, trial.goal, trial, 0.0);
         }
     }
@@ -83,18 +71,20 @@ pub fn gain_waves(world: &mut World) {
 
 /// Lowers pressure below a goal that is already met, and keeps that if the trial then beats `base`.
 fn make_room(world: &mut World, mut goal: Goal, base: TrialSchedule, wave_value: f32) -> TrialSchedule {
+    let Tuning { prices, remat, .. } = *world.resource();
     let vgprs = function_peak(world)[File::Vgpr].min(goal.limit[File::Vgpr]);
     let mut limit = goal.limit.max(function_peak(world));
-    limit[File::Vgpr] = vgprs - (vgprs / VGPRS_PER_SPARE).max(4);
-    let total = base.cost.with_waves(base.goal.waves) * PRICE_OF_ROOM;
+    limit[File::Vgpr] = vgprs - (vgprs / remat.vgprs_per_spare).max(remat.fewest_spare_vgprs);
+    let total = base.cost.with_waves(base.goal.waves) * remat.price_of_room;
     let mut budget = Budget { total, waves: goal.waves, ..Budget::unlimited() };
 
     let checkpoint = Checkpoint::begin(world);
     let mut attempt = Attempt::begin(world, Objective::Room(goal.waves));
     play_round(world, limit, &mut budget, &mut attempt);
     let has_room = !attempt.recomputed.is_empty() && goal.is_met(world);
-    let trial =
-        has_room.then(|| TrialSchedule::new(world, goal)).filter(|trial| trial.beats(&base, wave_value));
+    let trial = has_room
+        .then(|| TrialSchedule::new(world, goal))
+        .filter(|trial| trial.beats(&base, wave_value, &prices));
     if trial.is_some() {
         attempt.outcome = Outcome::Kept;
         checkpoint.commit(world);
@@ -121,10 +111,11 @@ fn best_above(world: &mut World, base: TrialSchedule) -> TrialSchedule {
     while let Some(gain) = try_next_goal(world, gains.last().map_or(base.goal, |gain| gain.goal), &base) {
         gains.push(gain);
     }
-    let mut best = None;
+    let (mut best, prices) = (None, world.resource::<Tuning>().prices);
     for Gain { checkpoint, goal, attempt } in gains.into_iter().rev() {
         best = best.or_else(|| {
-            Some(TrialSchedule::new(world, goal)).filter(|trial| trial.beats(&base, VALUE_OF_WAVES_BOUGHT))
+            Some(TrialSchedule::new(world, goal))
+                .filter(|trial| trial.beats(&base, prices.waves_by_remat, &prices))
         });
         let outcome = if best.is_some() { Outcome::Kept } else { Outcome::Unprofitable };
         world.resource_mut::<RematLog>().0[attempt].outcome = outcome;
@@ -136,12 +127,13 @@ fn best_above(world: &mut World, base: TrialSchedule) -> TrialSchedule {
 /// Tries for the goal above `from`. A miss leaves nothing behind.
 fn try_next_goal(world: &mut World, from: Goal, base: &TrialSchedule) -> Option<Gain> {
     let mut goal = Goals::of(world).above(&from)?;
-    let gain = (goal.waves as f32 / from.waves as f32).ln().max(NO_OVERFLOW_GAIN);
+    let prices = &world.resource::<Tuning>().prices;
+    let gain = (goal.waves as f32 / from.waves as f32).ln().max(prices.no_agpr_overflow);
     // Scalars that spill anyway do not stand in the way.
     if goal.allowed[File::Sgpr] == from.allowed[File::Sgpr] {
         goal.limit[File::Sgpr] = goal.limit[File::Sgpr].max(function_peak(world)[File::Sgpr]);
     }
-    let total = base.cost.with_waves(base.goal.waves) * VALUE_OF_WAVES_BOUGHT * gain;
+    let total = base.cost.with_waves(base.goal.waves) * prices.waves_by_remat * gain;
     let tolerance = Pressure::of(File::Vgpr, goal.allowed[File::Vgpr] - goal.limit[File::Vgpr]);
     let budget = Budget { total, tolerance: Some(tolerance), waves: goal.waves, ..Budget::unlimited() };
 
@@ -175,7 +167,7 @@ impl Attempt {
 
 /// Works in rounds, and returns whether the goal is met.
 fn work_towards(world: &mut World, goal: &mut Goal, mut budget: Budget, attempt: &mut Attempt) -> bool {
-    for _ in 0..MAX_ROUNDS {
+    for _ in 0..world.resource::<Tuning>().remat.max_rounds {
         if total_excess(world, goal.limit) == 0 {
             if goal.is_met(world) {
                 return true;
@@ -215,6 +207,5 @@ fn play_round(world: &mut World, limit: Pressure, budget: &mut Budget, attempt: 
     budget.total -= relief.cost;
     attempt.recomputed.extend(recomputed);
     attempt.after = function_peak(world).into();
-    // Once a round has gained little, the next would gain less.
-    after < before - before / 8
+    after < before - before / world.resource::<Tuning>().remat.least_progress
 }

@@ -2,21 +2,13 @@
 
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{Limits, Occupancy, RegisterCounts};
-use wavelift_components::{ReadFunction, RegionId};
+use wavelift_components::{File, Pressure, ReadFunction, RegionId};
 
 use super::ScheduleOptions;
 use super::forecast::{Forecast, PLACES};
-use crate::pressure::{File, Pressure, PressureTarget, function_peak};
+use crate::cost::Tuning;
+use crate::pressure::{PressureTarget, function_peak};
 use crate::region::{NodeId, Order, RegionMap};
-
-/// The first guess at what the allocator wastes: one VGPR in this many. A forecast corrects it.
-const VGPRS_PER_WASTED: i32 = 50;
-/// The same where values spill. Splitting live ranges needs room, and no forecast holds.
-const VGPRS_PER_WASTED_WHEN_SPILLING: i32 = 12;
-/// What is kept free for the alignment of scalar tuples.
-const WASTED_SGPRS: i32 = 6;
-/// With no more AGPRs free than this, they are no help to the VGPRs.
-const FEWEST_USEFUL_AGPRS: i32 = 8;
 
 /// What the scheduler works towards.
 #[derive(Resource, Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,19 +27,25 @@ pub struct Goal {
 
 /// The goals that a function can have, from the easiest up. Each allows fewer registers than the last.
 #[derive(Clone, Debug)]
-pub struct Goals(Vec<Goal>);
+pub struct Goals {
+    goals: Vec<Goal>,
+    wasted_sgprs: i32,
+}
 
 impl Goals {
     /// The goals of the function as it stands. Its AGPRs, and its scalars that spill, take from the VGPRs.
     pub fn of(world: &World) -> Self {
         let (limits, options) = (world.resource::<Limits>(), world.resource::<ScheduleOptions>());
-        let peak = function_peak(world);
-        let spilled_sgprs = (peak[File::Sgpr] + WASTED_SGPRS - limits.spill_limit().sgpr as i32).max(0);
-        let lanes_taken = spilled_sgprs.unsigned_abs().div_ceil(world.target().wave_size()).min(4) as i32;
+        let (peak, allocator) = (function_peak(world), &world.resource::<Tuning>().allocator);
+        let spilled_sgprs =
+            (peak[File::Sgpr] + allocator.wasted_sgprs - limits.spill_limit().sgpr as i32).max(0);
+        let holders = spilled_sgprs.unsigned_abs().div_ceil(world.target().wave_size());
+        let set_aside =
+            holders.min(allocator.max_vgprs_for_scalars) as i32 + options.extra_margin.clamp(-256, 256);
         let goal = |waves, target: PressureTarget, overflows_into_agprs| {
-            let allowed = target.limits(peak)
-                - Pressure::of(File::Vgpr, lanes_taken.saturating_add(options.extra_margin.clamp(-256, 256)));
-            let limit = allowed - Pressure::new(WASTED_SGPRS, allowed[File::Vgpr] / VGPRS_PER_WASTED, 0);
+            let allowed = target.limits(peak) - Pressure::of(File::Vgpr, set_aside);
+            let limit = allowed
+                - Pressure::new(allocator.wasted_sgprs, allowed[File::Vgpr] / allocator.vgprs_per_wasted, 0);
             Goal { waves, allowed, limit, is_exceeded: false, overflows_into_agprs }
         };
         let all = RegisterCounts { sgpr: u32::MAX, vgpr: u32::MAX, agpr: u32::MAX };
@@ -59,32 +57,32 @@ impl Goals {
         // Granules make some steps more than one wave.
         goals.dedup_by(|higher, lower| (higher.allowed == lower.allowed).then(|| *lower = *higher).is_some());
         let overflowing = goal(lowest, PressureTarget::no_spills(limits).combining_vector_files(), true);
-        if overflowing.allowed[File::Vgpr] > goals[0].allowed[File::Vgpr] + FEWEST_USEFUL_AGPRS {
+        if overflowing.allowed[File::Vgpr] > goals[0].allowed[File::Vgpr] + allocator.fewest_useful_agprs {
             goals.insert(0, overflowing);
         }
-        Self(goals)
+        Self { goals, wasted_sgprs: allocator.wasted_sgprs }
     }
 
     /// The goal of as many waves as can run.
     pub fn highest(&self) -> Goal {
-        self.0[self.0.len() - 1]
+        self.goals[self.goals.len() - 1]
     }
 
     /// The highest goal that allows `peak`; the lowest that there is, if none does.
     pub fn reached_by(&self, mut peak: Pressure) -> Goal {
         // Scalars that spill even at the lowest goal rule out no other that allows as many.
-        peak[File::Sgpr] = peak[File::Sgpr].min(self.0[0].limit[File::Sgpr]) + WASTED_SGPRS;
-        *self.0.iter().rfind(|goal| peak.fits(goal.allowed)).unwrap_or(&self.0[0])
+        peak[File::Sgpr] = peak[File::Sgpr].min(self.goals[0].limit[File::Sgpr]) + self.wasted_sgprs;
+        *self.goals.iter().rfind(|goal| peak.fits(goal.allowed)).unwrap_or(&self.goals[0])
     }
 
     /// The step above `goal`.
     pub fn above(&self, goal: &Goal) -> Option<Goal> {
-        self.0.iter().copied().find(|other| other.rank() > goal.rank())
+        self.goals.iter().copied().find(|other| other.rank() > goal.rank())
     }
 
     /// The step below `goal`.
     pub fn below(&self, goal: &Goal) -> Option<Goal> {
-        self.0.iter().copied().rfind(|other| other.rank() < goal.rank())
+        self.goals.iter().copied().rfind(|other| other.rank() < goal.rank())
     }
 }
 
@@ -94,16 +92,17 @@ impl Goal {
     }
 
     /// The same goal, given up as out of reach.
-    pub(crate) fn exceeded(mut self) -> Self {
+    pub(crate) fn exceeded(mut self, Tuning { allocator, .. }: &Tuning) -> Self {
         self.limit[File::Vgpr] =
-            self.allowed[File::Vgpr] - self.allowed[File::Vgpr] / VGPRS_PER_WASTED_WHEN_SPILLING;
+            self.allowed[File::Vgpr] - self.allowed[File::Vgpr] / allocator.vgprs_per_wasted_when_spilling;
         Self { is_exceeded: true, ..self }
     }
 
     /// The same goal, to be tried for again.
-    pub(crate) fn renewed(mut self) -> Self {
+    pub(crate) fn renewed(mut self, Tuning { allocator, .. }: &Tuning) -> Self {
         if self.is_exceeded {
-            self.limit[File::Vgpr] = self.allowed[File::Vgpr] - self.allowed[File::Vgpr] / VGPRS_PER_WASTED;
+            self.limit[File::Vgpr] =
+                self.allowed[File::Vgpr] - self.allowed[File::Vgpr] / allocator.vgprs_per_wasted;
         }
         Self { is_exceeded: false, ..self }
     }
@@ -118,7 +117,8 @@ impl Goal {
         let order_of = |region| &world.component::<Order>(map.entity(region)).0[..];
         let overshoot = self.forecast(world, peak[File::Vgpr], order_of).vgprs - self.allowed[File::Vgpr];
         if overshoot > 0 {
-            self.limit[File::Vgpr] = self.limit[File::Vgpr].min(peak[File::Vgpr] - overshoot.max(2));
+            let cut = overshoot.max(world.resource::<Tuning>().allocator.least_tightening);
+            self.limit[File::Vgpr] = self.limit[File::Vgpr].min(peak[File::Vgpr] - cut);
         }
         overshoot <= 0
     }

@@ -6,9 +6,11 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use wavelift_components::Pressure;
+
 use super::RegionView;
 use crate::dag::Edge;
-use crate::pressure::{Pressure, ValueId};
+use crate::pressure::ValueId;
 use crate::region::NodeId;
 
 /// What to place when every ready node raises pressure.

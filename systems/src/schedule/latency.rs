@@ -8,18 +8,13 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::RegionView;
-use super::headroom::Headroom;
-use super::rank_set::RankSet;
-use crate::pressure::{File, Pressure};
-use crate::region::NodeId;
+use wavelift_components::{File, Pressure};
 
-/// How far ahead of the base order a node may be issued.
-const WINDOW: usize = 2048;
-/// Registers that only urgent nodes may take ahead of the base order.
-const RESERVE: Pressure = Pressure::new(8, 10, 0);
-/// For a value with more readers than this, moving the last one is not credited as shortening its live range.
-const MAX_READERS_TO_SCAN: usize = 16;
+use super::RegionView;
+
+use super::rank_set::RankSet;
+use crate::pressure::Headroom;
+use crate::region::NodeId;
 
 /// An order for the region that stalls little, and nowhere raises pressure above `limit`.
 pub(super) fn list_schedule(view: RegionView, limit: Pressure) -> Vec<NodeId> {
@@ -65,7 +60,7 @@ struct ListScheduler<'a> {
 
 impl<'a> ListScheduler<'a> {
     fn new(view: RegionView<'a>, limit: Pressure) -> Self {
-        let RegionView { dag, values, order } = view;
+        let RegionView { dag, values, order, .. } = view;
         let mut profile = Vec::with_capacity(order.len());
         values.walk(order, |pressure| profile.push(limit - pressure));
         let mut uses_left: Vec<_> = values.pending_reads().into_iter().map(|reads| (reads, 0)).collect();
@@ -161,14 +156,15 @@ impl<'a> ListScheduler<'a> {
         if position == self.front {
             return None;
         }
-        if position > self.front + WINDOW {
-            return Some(position - WINDOW / 2);
+        let tuning = &self.view.tuning.latency;
+        if position > self.front + tuning.window {
+            return Some(position - (tuning.window / 2).max(1));
         }
         let mut added = values.written_by(node).fold(Pressure::ZERO, |sum, value| sum + values[value].size());
         for &value in values.read_by(node).iter().filter(|value| self.uses_left[value.index()].0 == 1) {
             added -= values[value].size();
         }
-        let reserve = if is_urgent { Pressure::ZERO } else { RESERVE };
+        let reserve = if is_urgent { Pressure::ZERO } else { tuning.reserve };
         let files = File::ALL.into_iter().filter(|&file| added[file] > 0);
         files
             .filter_map(|file| {
@@ -219,7 +215,10 @@ impl<'a> ListScheduler<'a> {
                 freed[file] += dwords;
             } else if *reads == 0 {
                 self.headroom[file as usize].add(self.front..*end as usize, dwords);
-            } else if *end == position && !values[value].is_live_out && readers.len() <= MAX_READERS_TO_SCAN {
+            } else if *end == position
+                && !values[value].is_live_out
+                && readers.len() <= self.view.tuning.latency.max_readers_to_scan
+            {
                 let left = readers
                     .iter()
                     .map(|reader| self.nodes[reader.index()])

@@ -3,21 +3,17 @@
 use std::cmp::Reverse;
 
 use bevy_ecs::prelude::*;
-use wavelift_components::ReadFunction;
+use wavelift_components::{File, Pressure, ReadFunction};
 
-use super::search::{EXCESS_WEIGHTS, HEURISTIC_COUNT, QUICK_HEURISTICS, Search};
+use super::search::{HEURISTIC_COUNT, Search};
 use super::{Effort, Goal, Goals, RegionView, ScheduleOptions};
 use crate::analysis::catch_up;
 use crate::checkpoint::{Checkpoint, replace};
+use crate::cost::Tuning;
 use crate::dag::Dag;
 use crate::liveness::PassingThrough;
-use crate::pressure::{File, Peak, Pressure, function_peak, region_peak};
+use crate::pressure::{Peak, function_peak, region_peak};
 use crate::region::{RegionMap, set_order};
-
-/// How often pressure is lowered further to make up for what the allocator wastes.
-const MAX_TIGHTENINGS: usize = 3;
-/// An order this close to a tightened limit may fit all the same.
-const NEAR_MISS: i32 = 2;
 
 /// How many heuristics have been tried on a region without reaching the limit. That still holds after values
 /// are recomputed there, since the order around them stays; only the first heuristic is then worth repeating.
@@ -53,7 +49,7 @@ fn highest_goal_met(world: &mut World) -> Goal {
             }
             _ => {
                 checkpoint.commit(world);
-                return if is_met { goal } else { goal.exceeded() };
+                return if is_met { goal } else { goal.exceeded(world.resource()) };
             }
         }
     }
@@ -61,12 +57,13 @@ fn highest_goal_met(world: &mut World) -> Goal {
 
 /// Lowers pressure to make up for holes in the register file, and returns whether the goal is then met.
 fn tighten(world: &mut World, goal: &mut Goal) -> bool {
-    for _ in 0..MAX_TIGHTENINGS {
+    let tuning = world.resource::<Tuning>().search;
+    for _ in 0..tuning.max_tightenings {
         if goal.is_met(world) {
             return true;
         }
         if !lower_regions_to(world, goal.limit)
-            || function_peak(world)[File::Vgpr] > goal.limit[File::Vgpr] + NEAR_MISS
+            || function_peak(world)[File::Vgpr] > goal.limit[File::Vgpr] + tuning.near_miss
         {
             break;
         }
@@ -79,25 +76,21 @@ pub fn lower_regions_to(world: &mut World, limit: Pressure) -> bool {
     regions_above(world, limit).into_iter().filter(|&region| lower_region(world, region, limit)).count() > 0
 }
 
-fn excess(world: &World, region: Entity, limit: Pressure) -> i32 {
-    region_peak(world, region).above(limit).weighed(EXCESS_WEIGHTS)
+/// Each region, with the weight of what its peak has above `limit`.
+fn excesses(world: &World, limit: Pressure) -> impl Iterator<Item = (i32, Entity)> {
+    let weights = world.resource::<Tuning>().prices.excess;
+    let regions = world.resource::<RegionMap>().entities().iter();
+    regions.map(move |&region| (region_peak(world, region).above(limit).weighed(weights), region))
 }
 
 /// By how much the regions' peaks exceed `limit`, all together.
 pub(crate) fn total_excess(world: &World, limit: Pressure) -> i64 {
-    world
-        .resource::<RegionMap>()
-        .entities()
-        .iter()
-        .map(|&region| i64::from(excess(world, region, limit)))
-        .sum()
+    excesses(world, limit).map(|(excess, _)| i64::from(excess)).sum()
 }
 
 /// The regions whose pressure is above `limit`, the worst first.
 fn regions_above(world: &World, limit: Pressure) -> Vec<Entity> {
-    let regions =
-        world.resource::<RegionMap>().entities().iter().map(|&region| (excess(world, region, limit), region));
-    let mut regions: Vec<_> = regions.filter(|&(excess, _)| excess > 0).collect();
+    let mut regions: Vec<_> = excesses(world, limit).filter(|&(excess, _)| excess > 0).collect();
     regions.sort_by_key(|&(excess, _)| Reverse(excess));
     regions.into_iter().map(|(_, region)| region).collect()
 }
@@ -116,7 +109,11 @@ fn lower_region(world: &mut World, region: Entity, limit: Pressure) -> bool {
     let (tried, dag) =
         entity.get_ref::<HeuristicsTried>().zip(entity.get_ref::<Dag>()).expect("the region is analysed");
     let has_changed = dag.is_changed_after(tried.last_changed());
-    let wanted = if effort == Effort::High { HEURISTIC_COUNT } else { QUICK_HEURISTICS };
+    let wanted = if effort == Effort::High {
+        HEURISTIC_COUNT
+    } else {
+        view.tuning.search.quick_heuristics.min(HEURISTIC_COUNT)
+    };
     if tried.0 >= wanted && !has_changed {
         return false;
     }

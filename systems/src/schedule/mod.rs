@@ -14,11 +14,10 @@
 //! A region takes a new order only if it is better by the stage's own measure. A goal counts as met only
 //! if a forecast of llc's register allocation agrees, since that needs more than the peak pressure.
 
-mod cost;
 mod forecast;
 mod goal;
 mod greedy;
-pub(crate) mod headroom;
+
 mod latency;
 mod live_scc;
 mod lower;
@@ -31,15 +30,15 @@ use bevy_ecs::prelude::*;
 use wavelift_components::target::{Limits, Occupancy, RegisterCounts};
 use wavelift_components::{Diagnostics, Function, ReadFunction, Severity};
 
-pub use cost::Cost;
 pub use goal::{Goal, Goals};
 pub use live_scc::{KeptOutOfVcc, keep_live_scc};
 pub(crate) use lower::{HeuristicsTried, total_excess};
 pub use lower::{lower_pressure, lower_regions_to};
 pub use room::{NoRoom, check_room};
+pub(crate) use trial::take_trial;
 pub use trial::{TrialSchedule, choose_occupancy, hide_latency};
-pub(crate) use trial::{VALUE_OF_WAVES_IN_HAND, take_trial};
 
+use crate::cost::{Cost, Tuning};
 use crate::dag::Dag;
 use crate::pressure::{Values, function_peak, max_pressure};
 use crate::region::{NodeId, Order, RegionCode, RegionMap, Traits};
@@ -157,6 +156,7 @@ struct RegionView<'w> {
     values: &'w Values,
     /// The present order, with the pinned nodes.
     order: &'w [NodeId],
+    tuning: &'w Tuning,
 }
 
 impl<'w> RegionView<'w> {
@@ -165,7 +165,13 @@ impl<'w> RegionView<'w> {
             dag: world.component(region),
             values: world.component(region),
             order: &world.component::<Order>(region).0,
+            tuning: world.resource(),
         }
+    }
+
+    /// What the region would cost in `order`.
+    fn cost(&self, order: &[NodeId]) -> Cost {
+        self.dag.cost(order, &self.tuning.prices)
     }
 
     /// An empty order with room for all nodes.

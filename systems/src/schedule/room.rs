@@ -8,9 +8,9 @@
 use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
 use wavelift_components::target::{KernelAttributes, Limits};
-use wavelift_components::{Diagnostics, ReadFunction, RegisterFlags, Severity};
+use wavelift_components::{Diagnostics, File, Pressure, ReadFunction, RegisterFlags, Severity};
 
-use crate::pressure::{File, Pressure, function_peak};
+use crate::pressure::function_peak;
 use crate::region::{NodeId, Order, PhysicalReference, RegionCode};
 
 /// An instruction at which llc's allocator may run out of registers.

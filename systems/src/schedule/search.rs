@@ -3,17 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use wavelift_components::{File, Pressure};
+
 use super::RegionView;
 use super::greedy::Choice::{Cheapest, CheapestRecent, InOrder};
 use super::greedy::{Choice, Descent, Greedy, Scarcity, depth_first};
-use crate::pressure::{File, Pressure};
 use crate::region::NodeId;
 use Sweep::{DepthFirst, Down, Up};
-
-/// What an excess register costs in each file. A scalar spills to a lane of a vector register, which is cheap.
-pub(super) const EXCESS_WEIGHTS: Pressure = Pressure::new(1, 4, 4);
-/// How much more a register counts in a file that is above its limit.
-const SHORTAGE_WEIGHT: i32 = 8;
 
 /// One sweep over a region, based on the order from the sweep before.
 #[derive(Clone, Copy, Debug)]
@@ -35,12 +31,6 @@ const HEURISTICS: [&[Sweep]; 7] = [
 ];
 
 pub(super) const HEURISTIC_COUNT: usize = HEURISTICS.len();
-/// These few find nearly all that there is to find.
-pub(super) const QUICK_HEURISTICS: usize = 3;
-
-/// How many times the best order is shaken and settled again, and the most nodes for all of them together.
-const MAX_SHAKES: usize = 48;
-const MAX_SHAKEN_NODES: usize = 200_000;
 
 /// How far an order is from the limit: by its peak, then by how long it stays above.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,10 +50,11 @@ pub(super) struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(view: RegionView<'a>, peak: Pressure, limit: Pressure) -> Self {
-        let mut scarcity = Scarcity { weights: EXCESS_WEIGHTS, comfortable: limit };
+        let tuning = &view.tuning.search;
+        let mut scarcity = Scarcity { weights: view.tuning.prices.excess, comfortable: limit };
         for file in File::ALL {
-            scarcity.weights[file] *= if peak[file] > limit[file] { SHORTAGE_WEIGHT } else { 1 };
-            scarcity.comfortable[file] -= limit[file].abs() / 4;
+            scarcity.weights[file] *= if peak[file] > limit[file] { tuning.shortage_weight } else { 1 };
+            scarcity.comfortable[file] -= limit[file].abs() / tuning.registers_per_spare;
         }
         Self { view, limit, scarcity, best: None, least: None }
     }
@@ -80,7 +71,8 @@ impl<'a> Search<'a> {
 
     /// Iterated local search: shakes the best order, by a little or a lot, and lets it settle again.
     pub fn improve_by_chance(&mut self) {
-        for round in 0..MAX_SHAKES.min(MAX_SHAKEN_NODES / self.view.dag.len()) {
+        let tuning = &self.view.tuning.search;
+        for round in 0..tuning.max_shakes.min(tuning.max_shaken_nodes / self.view.dag.len()) {
             let base = RegionView { order: self.best.as_deref().unwrap_or(self.view.order), ..self.view };
             let shaken = shake(base, round as u32, 4 << (round % 8));
             let sweeps = [HEURISTICS[0], HEURISTICS[1], &[Down(InOrder), Up(InOrder)]][round % 3];
@@ -113,12 +105,13 @@ impl<'a> Search<'a> {
     }
 
     fn shortfall(&self, order: &[NodeId]) -> Shortfall {
+        let weights = self.view.tuning.prices.excess;
         let (mut peak, mut area) = (Pressure::ZERO, 0);
         self.view.values.walk(order, |pressure| {
             peak = peak.max(pressure);
-            area += i64::from(pressure.above(self.limit).weighed(EXCESS_WEIGHTS));
+            area += i64::from(pressure.above(self.limit).weighed(weights));
         });
-        Shortfall { peak: peak.above(self.limit).weighed(EXCESS_WEIGHTS), area }
+        Shortfall { peak: peak.above(self.limit).weighed(weights), area }
     }
 }
 

@@ -2,32 +2,17 @@
 
 use bevy_ecs::prelude::*;
 use wavelift_components::target::KernelAttributes;
-use wavelift_components::{Body, ReadFunction, RegionId};
+use wavelift_components::{Body, File, Pressure, ReadFunction, RegionId};
 
 use super::forecast::{Forecast, PLACES};
 use super::latency::list_schedule;
-use super::{Cost, Goal, Goals, RegionView};
+use super::{Goal, Goals, RegionView};
 use crate::analysis::catch_up;
+use crate::cost::{Cost, Prices, Tuning};
 use crate::flow::Frequencies;
 use crate::liveness::PassingThrough;
-use crate::pressure::{File, Pressure, function_peak, region_peak};
+use crate::pressure::{function_peak, region_peak};
 use crate::region::{NodeId, Order, RegionMap, set_order};
-
-/// What waves that order alone can reach are worth; see [`TrialSchedule::beats`].
-pub(crate) const VALUE_OF_WAVES_IN_HAND: f32 = 0.6;
-/// What the copies to and from AGPRs are taken to add, where values overflow into them.
-const OVERFLOW_PENALTY: f32 = 1.05;
-/// The AGPRs that hiding latency may fill beyond what the function needs anyway.
-const AGPRS_FOR_LATENCY: i32 = 56;
-/// The share of its stalls that a function is hoped to keep when it gets the registers of a lower occupancy.
-const STALLS_THAT_REMAIN: f32 = 0.3;
-/// With this many registers to spare, a trial was not held back by its limit.
-const UNUSED_ROOM: Pressure = Pressure::new(16, 12, 0);
-/// From this retry on, all of the fullest regions are blamed for an overshoot, and from the last, all new orders are dropped.
-const BROAD_RETRY: u32 = 3;
-const LAST_RETRY: u32 = 5;
-/// How many registers beyond the budget are traced to their regions.
-const MAX_OVERFLOWS: usize = 64;
 
 /// An order for each region, not yet applied.
 #[derive(Resource, Clone, Debug)]
@@ -53,8 +38,8 @@ struct RegionTrial {
 
 /// The cost of a run, discounted by the waves to the power of `wave_value`. Waves also hide what the
 /// estimate does not see, such as cache misses and barriers, so they are worth something by themselves.
-fn score(cost: Cost, goal: &Goal, wave_value: f32) -> f32 {
-    let copies = if goal.overflows_into_agprs { OVERFLOW_PENALTY } else { 1.0 };
+fn score(cost: Cost, goal: &Goal, wave_value: f32, prices: &Prices) -> f32 {
+    let copies = if goal.overflows_into_agprs { prices.agpr_overflow } else { 1.0 };
     copies * cost.with_waves(goal.waves) * (goal.waves as f32).powf(-wave_value)
 }
 
@@ -62,15 +47,16 @@ impl TrialSchedule {
     /// The trial for a goal that the function meets as it stands, or that it exceeds.
     pub fn new(world: &World, goal: Goal) -> Self {
         let (map, frequencies) = (world.resource::<RegionMap>(), world.resource::<Frequencies>());
+        let tuning = &world.resource::<Tuning>().latency;
         let mut limit = goal.limit;
         if goal.overflows_into_agprs {
-            limit[File::Vgpr] = limit[File::Vgpr]
-                .min(function_peak(world)[File::Vgpr].max(PLACES as i32) + AGPRS_FOR_LATENCY);
+            limit[File::Vgpr] =
+                limit[File::Vgpr].min(function_peak(world)[File::Vgpr].max(PLACES as i32) + tuning.max_agprs);
         }
         let regions = map.entities().iter().map(|&region| RegionTrial::new(world, region, limit, goal.waves));
         let mut trial =
             Self { goal, cost: Cost::default(), regions: regions.collect(), has_retreated: false };
-        for retry in 0..=LAST_RETRY {
+        for retry in 0..=tuning.last_retry {
             let Some(forecast) = trial.overshoot(world) else { break };
             trial.retreat(world, &forecast, retry);
         }
@@ -80,8 +66,8 @@ impl TrialSchedule {
     }
 
     /// Whether this trial is better than `other`, if a hundredth more waves is worth `wave_value` hundredths of cost.
-    pub fn beats(&self, other: &Self, wave_value: f32) -> bool {
-        score(self.cost, &self.goal, wave_value) < score(other.cost, &other.goal, wave_value)
+    pub fn beats(&self, other: &Self, wave_value: f32, prices: &Prices) -> bool {
+        score(self.cost, &self.goal, wave_value, prices) < score(other.cost, &other.goal, wave_value, prices)
     }
 
     fn peak(&self) -> Pressure {
@@ -102,16 +88,17 @@ impl TrialSchedule {
 
     /// Schedules the fullest regions around each overflow again, with less room. Each retry takes more.
     fn retreat(&mut self, world: &World, forecast: &Forecast, retry: u32) {
+        let tuning = &world.resource::<Tuning>().latency;
         self.has_retreated = true;
         let cut = forecast.vgprs - self.goal.allowed[File::Vgpr] + (1 << retry);
-        let mut is_blamed = vec![retry == LAST_RETRY; self.regions.len()];
+        let mut is_blamed = vec![retry == tuning.last_retry; self.regions.len()];
         let spans = forecast
             .overflows
             .iter()
-            .take(MAX_OVERFLOWS)
+            .take(tuning.max_overflows)
             .map(|span| span.start().index()..span.end().index() + 1);
         let everywhere =
-            (forecast.overflows.is_empty() || retry >= BROAD_RETRY).then_some(0..self.regions.len());
+            (forecast.overflows.is_empty() || retry >= tuning.broad_retry).then_some(0..self.regions.len());
         for span in spans.chain(everywhere) {
             let vgprs = |index: usize| self.regions[index].peak[File::Vgpr];
             let full = span.clone().map(vgprs).max().unwrap_or(0) - 2 * cut;
@@ -123,30 +110,31 @@ impl TrialSchedule {
         {
             let mut limit = self.goal.limit;
             limit[File::Vgpr] = trial.limit.min(trial.peak[File::Vgpr]) - cut;
-            *trial = match retry {
-                LAST_RETRY => RegionTrial::unchanged(world, region),
-                _ => RegionTrial::new(world, region, limit, self.goal.waves),
+            *trial = match retry == tuning.last_retry {
+                true => RegionTrial::unchanged(world, region),
+                false => RegionTrial::new(world, region, limit, self.goal.waves),
             };
         }
     }
 
     /// Whether more registers could have made this trial better.
-    pub fn is_cramped(&self) -> bool {
-        self.has_retreated || !(self.peak() + UNUSED_ROOM).fits(self.goal.limit)
+    pub fn is_cramped(&self, tuning: &Tuning) -> bool {
+        self.has_retreated || !(self.peak() + tuning.latency.unused_room).fits(self.goal.limit)
     }
 
     /// Whether the registers of a lower goal could make up for its waves.
-    fn could_lose_to(&self, lower: &Goal) -> bool {
-        let hoped = Cost { stalled: self.cost.stalled * STALLS_THAT_REMAIN, ..self.cost };
-        score(hoped, lower, VALUE_OF_WAVES_IN_HAND) < score(self.cost, &self.goal, VALUE_OF_WAVES_IN_HAND)
-            && self.is_cramped()
+    fn could_lose_to(&self, lower: &Goal, tuning: &Tuning) -> bool {
+        let Tuning { prices, latency, .. } = tuning;
+        let hoped = Cost { stalled: self.cost.stalled * latency.stalls_that_remain, ..self.cost };
+        let score = |cost, goal| score(cost, goal, prices.waves_by_order, prices);
+        score(hoped, lower) < score(self.cost, &self.goal) && self.is_cramped(tuning)
     }
 }
 
 impl RegionTrial {
     fn unchanged(world: &World, region: Entity) -> Self {
         let view = RegionView::of(world, region);
-        Self { order: None, cost: Cost::of(view.dag, view.order), peak: region_peak(world, region), limit: 0 }
+        Self { order: None, cost: view.cost(view.order), peak: region_peak(world, region), limit: 0 }
     }
 
     fn new(world: &World, region: Entity, limit: Pressure, waves: u32) -> Self {
@@ -157,7 +145,7 @@ impl RegionTrial {
         }
         let PassingThrough(through) = *world.component(region);
         let order = list_schedule(view, limit - through);
-        let cost = Cost::of(view.dag, &order);
+        let cost = view.cost(&order);
         if cost.with_waves(waves) >= unchanged.cost.with_waves(waves) {
             return unchanged;
         }
@@ -169,11 +157,12 @@ impl RegionTrial {
 pub fn choose_occupancy(world: &mut World) {
     catch_up(world);
     let (goals, mut best) = (Goals::of(world), TrialSchedule::new(world, *world.resource::<Goal>()));
+    let tuning @ Tuning { prices, .. } = world.resource();
     // What a called function takes, it takes from callers that it cannot see.
     while world.resource::<KernelAttributes>().is_entry
-        && let Some(lower) = goals.below(&best.goal).filter(|lower| best.could_lose_to(lower))
-        && let Some(trial) =
-            Some(TrialSchedule::new(world, lower)).filter(|trial| trial.beats(&best, VALUE_OF_WAVES_IN_HAND))
+        && let Some(lower) = goals.below(&best.goal).filter(|lower| best.could_lose_to(lower, tuning))
+        && let Some(trial) = Some(TrialSchedule::new(world, lower))
+            .filter(|trial| trial.beats(&best, prices.waves_by_order, prices))
     {
         best = trial;
     }

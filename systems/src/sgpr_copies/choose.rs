@@ -3,7 +3,7 @@
 //! A copy's *chain* is the scalar instructions that its value reaches. Keeping them scalar costs a
 //! `V_READFIRSTLANE_B32` per dword, the copies back to VGPRs, and a read for each *sibling*: another
 //! copy that feeds the chain's most shared instruction. The chain stays if it is longer than that
-//! cost by [`MARGIN`]. A chain that moves is taken out of its siblings' chains, which are scored again.
+//! cost by a margin. A chain that moves is taken out of its siblings' chains, which are scored again.
 //!
 //! Many copies into one long chain make this quadratic, so it runs on a budget of steps. Once that is
 //! spent, the copies not yet scored move, which is what so many siblings would lead to.
@@ -18,10 +18,6 @@ use super::classes::is_scalar;
 use super::editor::{Editor, edit};
 use super::index::Node;
 use super::special::Effects;
-
-const MARGIN: usize = 3;
-const BASE_STEPS: usize = 4_000_000;
-const STEPS_PER_INSTRUCTION: usize = 64;
 
 struct Candidate {
     copy: Node,
@@ -50,13 +46,15 @@ pub struct Candidates {
     marks: Vec<u32>,
     walk: u32,
     steps: usize,
+    margin: usize,
 }
 
 /// Sorts the copies into those that read the first lane and those whose chains move.
 pub fn choose_lowerings(world: &mut World) {
     edit(world, |editor| {
+        editor.grant_steps();
         let mut candidates = std::mem::take(&mut editor.pending.candidates);
-        candidates.grant_steps(editor.index.input().len());
+        candidates.margin = editor.tuning.margin;
         for candidate in &mut candidates.all {
             if !editor.is_illegal_copy(candidate.copy) {
                 candidate.state = State::Moved;
@@ -69,10 +67,6 @@ pub fn choose_lowerings(world: &mut World) {
 }
 
 impl Candidates {
-    pub fn grant_steps(&mut self, instructions: usize) {
-        self.steps = BASE_STEPS + STEPS_PER_INSTRUCTION * instructions;
-    }
-
     pub fn has_steps(&self) -> bool {
         self.steps > 0
     }
@@ -123,7 +117,7 @@ impl Candidates {
     fn is_worth_keeping(&mut self, id: usize) -> bool {
         let Candidate { chain, own_cost, .. } = &self.all[id];
         let Some(&hub) = chain.iter().rev().max_by_key(|node| self.feeders[node].len()) else { return false };
-        let room = chain.len().checked_sub(own_cost + MARGIN);
+        let room = chain.len().checked_sub(own_cost + self.margin);
         self.all[id].hub = Some(hub);
         let Some(room) = room else { return false };
         // Copies of one value end up as one.
@@ -139,6 +133,12 @@ impl Candidates {
 }
 
 impl Editor<'_> {
+    /// Renews the budget for searches of uses.
+    pub fn grant_steps(&mut self) {
+        self.pending.candidates.steps =
+            self.tuning.free_steps + self.tuning.steps_per_instruction * self.index.input().len();
+    }
+
     /// Walks from a copy's result through everything that holds its value in SGPRs.
     pub fn add_candidate(&mut self, copy: Node) {
         let source = self.register(copy, 1).expect("the copy is from a register");

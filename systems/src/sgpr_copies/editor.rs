@@ -17,6 +17,7 @@ use super::index::{Index, Node, Use};
 use super::moving::Queue;
 use super::scc::SccLinks;
 use super::special::VCC;
+use crate::cost::{SgprCopyTuning, Tuning};
 use crate::edit::{EditFunction, implicit_operands};
 
 pub type OperandList = SmallVec<[Operand; 12]>;
@@ -59,7 +60,14 @@ pub fn drop_index(world: &mut World) {
 /// Runs the body of a system.
 pub fn edit(world: &mut World, body: impl FnOnce(&mut Editor)) {
     let Workspace { index, pending } = std::mem::take(&mut *world.resource_mut());
-    let mut editor = Editor { target: world.target(), world, index, pending, erased: Vec::new() };
+    let mut editor = Editor {
+        target: world.target(),
+        tuning: world.resource::<Tuning>().sgpr_copies,
+        world,
+        index,
+        pending,
+        erased: Vec::new(),
+    };
     body(&mut editor);
     let Editor { mut index, pending, erased, .. } = editor;
     for block in index.take_reordered() {
@@ -74,6 +82,7 @@ pub struct Editor<'w> {
     pub index: Index,
     pub pending: Pending,
     pub target: Target,
+    pub tuning: SgprCopyTuning,
     erased: Vec<Entity>,
 }
 

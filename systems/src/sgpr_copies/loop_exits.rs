@@ -26,7 +26,7 @@ pub fn pin_loop_exit_copies(world: &mut World) {
         let loops = Loops::of(&graph, &Dominators::of(&graph));
         let divergent: AHashSet<LoopId> =
             latches.iter().filter_map(|&latch| loops.innermost(editor.index[latch].block)).collect();
-        editor.pending.candidates.grant_steps(editor.index.input().len());
+        editor.grant_steps();
         for copy in editor.index.all() {
             if !editor.is_copy_to_vector(copy) || editor.index.slot_count(copy) > 2 {
                 continue;

@@ -17,9 +17,6 @@ use super::index::Node;
 use super::special::{Effects, M0};
 use crate::flow::{Dominators, FlowGraph};
 
-/// How many instructions a setting moves up at most.
-const LOOK_BACK: usize = 50;
-
 /// Besides terminators, labels and writes of `$exec`, nothing is moved across these.
 const BOUNDARIES: [Opcode; 8] = [
     Opcode::PHI,
@@ -59,7 +56,7 @@ pub fn merge_m0_initialisations(world: &mut World) {
         if !editor.index.all().any(|node| editor.setting(node).is_some()) {
             return;
         }
-        editor.pending.candidates.grant_steps(editor.index.input().len());
+        editor.grant_steps();
         let graph = FlowGraph::of(editor.world);
         editor.remove_repeated_settings(&graph);
         if Hoister::new(editor, &graph).run(editor) {
@@ -135,7 +132,9 @@ impl Editor<'_> {
 
     fn move_up(&mut self, setting: Node) {
         let above = std::iter::successors(self.index.previous(setting), |&node| self.index.previous(node));
-        if let Some(next) = above.take(LOOK_BACK).take_while(|&node| !self.stops_setting(node)).last() {
+        if let Some(next) =
+            above.take(self.tuning.m0_look_back).take_while(|&node| !self.stops_setting(node)).last()
+        {
             self.index.lift(setting);
             self.index.place(setting, self.index[next].block, Some(next));
         }

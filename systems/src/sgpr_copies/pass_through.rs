@@ -7,9 +7,6 @@ use super::classes::{LANE_BOOLEAN, VGPR_32, is_scalar, is_vector};
 use super::editor::{Editor, Place, read, reread};
 use super::index::{Node, Use};
 
-/// How far a chain of copies is followed to see whether its value is undefined.
-const COPY_DEPTH: usize = 64;
-
 impl Editor<'_> {
     pub fn move_pass_through(&mut self, node: Node) {
         let Some(class) = self.class_at(node, 0).filter(|&class| is_scalar(class)) else { return };
@@ -116,7 +113,7 @@ impl Editor<'_> {
             self.is(node, Opcode::COPY).then(|| self.index.definition(self.index.reg(node, 1)?))?
         };
         let mut sources =
-            std::iter::successors(self.index.definition(reg), copied).take(COPY_DEPTH).peekable();
+            std::iter::successors(self.index.definition(reg), copied).take(self.tuning.copy_depth).peekable();
         sources.peek().is_some() && sources.all(|node| !self.is(node, Opcode::IMPLICIT_DEF))
     }
 

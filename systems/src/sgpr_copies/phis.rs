@@ -14,7 +14,7 @@ use super::index::Node;
 /// Moves PHIs that only feed AGPRs into AGPRs, and gives the inputs of each vector PHI one class.
 pub fn settle_phis(world: &mut World) {
     edit(world, |editor| {
-        editor.pending.candidates.grant_steps(editor.index.input().len());
+        editor.grant_steps();
         let mut open = Vec::new();
         for phi in editor.index.input() {
             open.extend(editor.is(phi, Opcode::PHI).then_some(phi));

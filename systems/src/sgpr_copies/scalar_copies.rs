@@ -17,7 +17,7 @@ const _: () = assert!(Opcode(FIRST_TARGET_OPCODE.0 - 1).flags().contains(OpcodeF
 /// Leaves a value in SGPRs when all users of its copy to VGPRs can read it there.
 pub fn keep_copies_scalar(world: &mut World) {
     edit(world, |editor| {
-        editor.pending.candidates.grant_steps(editor.index.input().len());
+        editor.grant_steps();
         for copy in editor.index.input() {
             if editor.is_copy_to_vector(copy) {
                 editor.try_keeping_scalar(copy);

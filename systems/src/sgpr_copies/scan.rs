@@ -15,7 +15,7 @@ use super::mapping::passes_through;
 /// Finds each copy from a vector to a scalar register, and the scalar chain that depends on it.
 pub fn find_illegal_copies(world: &mut World) {
     edit(world, |editor| {
-        editor.pending.candidates.grant_steps(editor.index.input().len());
+        editor.grant_steps();
         for node in editor.index.input() {
             match editor.opcode(node) {
                 _ if editor.index[node].is_erased => {}

@@ -222,7 +222,7 @@ fn edges_stay_linear_in_a_huge_region() {
 }
 
 #[test]
-fn depths_heights_parallelism_and_clusters() {
+fn depths_heights_and_clusters() {
     let body = "bb.0:
         %0:vreg_64_align2 = IMPLICIT_DEF
         %1:vgpr_32 = GLOBAL_LOAD_DWORD %0, 4, 0, implicit $exec :: (load (s32), addrspace 1)
@@ -235,7 +235,7 @@ fn depths_heights_parallelism_and_clusters() {
     let load = u32::from(dag.timing(NodeId(1)).latency);
     assert_eq!(dag.depths(), [0, 0, 0, 0, load]);
     assert_eq!(dag.heights(), [load + 1, load + 1, load + 1, 0, 1]);
-    assert_eq!((dag.subtree_ilp()[4].instructions, dag.subtree_ilp()[4].length), (4, load + 1));
+
     assert_eq!(
         dag.nodes().map(|node| dag.next_in_cluster(node)).collect::<Vec<_>>(),
         [None, None, Some(NodeId(1)), None, None]

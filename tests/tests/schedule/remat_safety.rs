@@ -1,8 +1,7 @@
 //! The rematerialiser as a library, and what it must refuse. Each refusal has a twin that is allowed.
 
-use wavelift::components::{ReadFunction, VirtualReg};
+use wavelift::components::{Pressure, ReadFunction, VirtualReg};
 use wavelift::systems::check::{Snapshot, compare};
-use wavelift::systems::pressure::Pressure;
 use wavelift::systems::remat::Dependencies::{self, Recompute, Reuse};
 use wavelift::systems::remat::{Refusal, Rematerialiser};
 use wavelift_tests::mir::{kernel, printed_instructions};

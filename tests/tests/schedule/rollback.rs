@@ -3,14 +3,14 @@
 use bevy_ecs::prelude::*;
 use proptest::prelude::*;
 use wavelift::components::target::{RegisterCounts, reg_class};
-use wavelift::components::{Annotations, Instruction, LiveRange, Operand, ReadFunction};
+use wavelift::components::{Annotations, Instruction, LiveRange, Operand, Pressure, ReadFunction};
 use wavelift::mir::write_function;
 use wavelift::systems::analysis::refresh;
 use wavelift::systems::checkpoint::Checkpoint;
 use wavelift::systems::dag::Dag;
 use wavelift::systems::edit::EditFunction;
 use wavelift::systems::liveness::{PassingThrough, RegionLiveness};
-use wavelift::systems::pressure::{Peak, Pressure, Values, function_peak};
+use wavelift::systems::pressure::{Peak, Values, function_peak};
 use wavelift::systems::region::{Order, RegionCode, notice_edits, set_order};
 use wavelift::systems::remat::{Budget, Rematerialiser};
 use wavelift_tests::generate::{Recipe, recipes};

@@ -1,9 +1,8 @@
 //! What no spill can free, and copies that take no more room than their readers need.
 
 use wavelift::Pipeline;
-use wavelift::components::{Diagnostics, ReadFunction};
+use wavelift::components::{Diagnostics, File, Pressure, ReadFunction};
 use wavelift::systems::check;
-use wavelift::systems::pressure::{File, Pressure};
 use wavelift::systems::remat::{Dependencies, Rematerialiser};
 use wavelift::systems::schedule::NoRoom;
 use wavelift_tests::mir::{kernel, printed_instructions};

@@ -1,7 +1,8 @@
 //! Pressure targets.
 
 use wavelift::components::target::{KernelAttributes, Limits, Target};
-use wavelift::systems::pressure::{File, Pressure, PressureTarget};
+use wavelift::components::{File, Pressure};
+use wavelift::systems::pressure::PressureTarget;
 
 fn limits(gpu: &str) -> Limits {
     let attributes = KernelAttributes {

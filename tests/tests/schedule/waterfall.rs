@@ -1,8 +1,7 @@
 //! Neither pass writes a vector register in the head of a waterfall loop later than it was written, or newly.
 
-use wavelift::components::{ReadFunction, VirtualReg};
+use wavelift::components::{Pressure, ReadFunction, VirtualReg};
 use wavelift::systems::check::{Snapshot, compare};
-use wavelift::systems::pressure::Pressure;
 use wavelift::systems::region::{is_waterfall_head, set_order};
 use wavelift::systems::remat::{Dependencies, Refusal, Rematerialiser};
 use wavelift_tests::mir::kernel;

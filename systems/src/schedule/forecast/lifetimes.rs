@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{Feature, LaneMask, OpcodeFlags};
-use wavelift_components::{LiveRange, ReadFunction, RegionId};
+use wavelift_components::{File, LiveRange, ReadFunction, RegionId};
 
 use crate::lists::Lists;
-use crate::pressure::{File, ValueId, Values};
+use crate::pressure::{ValueId, Values};
 use crate::region::{NodeId, RegionCode, RegionMap, Traits};
 
 /// The most loads that llc joins into one clause.

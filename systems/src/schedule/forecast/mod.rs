@@ -14,20 +14,15 @@ use bevy_ecs::prelude::*;
 use wavelift_components::target::Bank;
 use wavelift_components::{LiveRange, ReadFunction, RegionId, VirtualReg};
 
+use crate::cost::Tuning;
 use crate::liveness::LiveRanges;
 use crate::region::{NodeId, RegionMap};
 use lifetimes::{Lifetimes, Stretch};
 pub(super) use timeline::PLACES;
 use timeline::{Places, Timeline};
 
-/// A register that lives for more instructions than this is treated like one that crosses blocks.
-const LONG_LIFE: u32 = 512;
 /// What counts as needed for a register that finds no place.
 const NO_PLACE: i32 = PLACES as i32 + 4;
-/// With more registers than this for each place, small differences in their order may cost one more place.
-const SAFE_REUSE: i32 = 2;
-/// For this many wasted places, one more may be.
-const WASTED_PER_DOUBTFUL: i32 = 7;
 const EVEN_PLACES: u64 = 0x5555_5555_5555_5555;
 
 /// The limit on instructions keeps positions and registers within this many bits.
@@ -65,8 +60,9 @@ impl Forecast {
                 forecast.overflows.push(lifetimes.region_at(start)..=lifetimes.region_at(end - 1));
             }
         }
-        forecast.vgprs += i32::from(count > SAFE_REUSE * forecast.vgprs)
-            + (forecast.vgprs - peak).max(0) / WASTED_PER_DOUBTFUL;
+        let tuning = &world.resource::<Tuning>().allocator;
+        forecast.vgprs += i32::from(count > tuning.safe_reuse * forecast.vgprs)
+            + (forecast.vgprs - peak).max(0) / tuning.wasted_per_doubtful;
         forecast
     }
 }
@@ -119,6 +115,7 @@ fn allocation_order(
                 && (enters_block(segment.first) || map.block(segment.first) != map.block(segment.last))
         })
     };
+    let long_range = world.resource::<Tuning>().allocator.long_range;
     let mut queue = Vec::with_capacity(world.register_count());
     for reg in (0..world.register_count() as u32).map(VirtualReg) {
         let stretches = &mut lifetimes.stretches[reg.index()];
@@ -126,7 +123,7 @@ fn allocation_order(
             continue;
         }
         let (class, (start, end)) = (world.class_of(reg), span(stretches));
-        let is_global = end - start > LONG_LIFE || crosses_blocks(reg);
+        let is_global = end - start > long_range || crosses_blocks(reg);
         let width = class.bits().div_ceil(32);
         let rank = u32::from(class.bank() == Bank::Vgpr) << 7 | width << 1 | u32::from(is_global);
         let within_rank = if is_global { covered_length(stretches) } else { FIELD - start };

@@ -1,8 +1,8 @@
-//! Counts of live registers.
+//! Register files, and counts of the live registers in each.
 
 use std::ops::{Add, AddAssign, Index, IndexMut, Sub, SubAssign};
 
-use wavelift_components::target::{Bank, RegClass, RegisterCounts};
+use crate::target::{Bank, RegClass, RegisterCounts};
 
 /// A register file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -1,0 +1,218 @@
+//! The constants that heuristics are tuned by. None of them bears on whether a result is right.
+
+use bevy_ecs::prelude::*;
+use wavelift_components::Pressure;
+
+/// Declares [`Tuning`] and a struct for each of its groups, with each default beside its reason.
+macro_rules! tuning {
+    ($(
+        $(#[$group_doc:meta])*
+        $group:ident: $name:ident { $($(#[$doc:meta])* $field:ident: $kind:ty = $default:expr,)* }
+    )*) => {
+        /// Every tuning constant. A function's world starts with the defaults, and a pipeline can insert others.
+        #[derive(Resource, Clone, Copy, Debug, PartialEq)]
+        pub struct Tuning {
+            $($(#[$group_doc])* pub $group: $name,)*
+        }
+
+        $(
+            $(#[$group_doc])*
+            #[derive(Clone, Copy, Debug, PartialEq)]
+            pub struct $name {
+                $($(#[$doc])* pub $field: $kind,)*
+            }
+        )*
+
+        impl Tuning {
+            /// The values that the benchmarks were measured with.
+            pub const DEFAULT: Self = Self { $($group: $name { $($field: $default,)* },)* };
+        }
+    };
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
+}
+
+tuning! {
+    /// What waves, registers and waiting are worth.
+    prices: Prices {
+        /// The hundredths of cost that a hundredth more waves is worth, if order alone reaches them. Waves
+        /// also hide what the estimate does not see, such as cache misses and barriers.
+        waves_by_order: f32 = 0.6,
+        /// The same for waves that take extra instructions, whose cost is certain while the gain is not.
+        waves_by_remat: f32 = 0.27,
+        /// The factor on the cost where values overflow into AGPRs, for the copies there and back.
+        agpr_overflow: f32 = 1.05,
+        /// What ending that overflow counts as, in the logarithm of waves, since it adds no wave.
+        no_agpr_overflow: f32 = 0.1,
+        /// What a register above the limit weighs in each file. A scalar spills to a lane of a VGPR, which is cheap.
+        excess: Pressure = Pressure::new(1, 4, 4),
+        /// By file, the issue slots that a spilled register costs each time that its tightest point runs.
+        spill: [f32; 3] = [4.0, 24.0, 24.0],
+        /// The share of a latency that counts if it outlasts its region, since the reader may not come at once.
+        wait_at_exit: f32 = 0.5,
+        /// The share of a recomputed load's latency that counts, since the scheduler will hide some.
+        wait_for_recomputed_load: f32 = 0.5,
+    }
+
+    /// How often blocks are taken to run.
+    frequencies: FrequencyTuning {
+        /// The trips of a loop that never seems to end, which must not outweigh all else.
+        max_trips: f32 = 1024.0,
+        /// Without branch weights, how many times more often a loop goes on than it ends.
+        stay_in_loop: f32 = 31.0,
+        /// The chance that a wave skips a divergent block. Weights describe one lane, but all lanes must agree.
+        wave_skips: f32 = 0.125,
+    }
+
+    /// How exact the dependence DAG is.
+    dag: DagTuning {
+        /// The bytes a lane in one cluster of accesses, which ties up all its registers at once.
+        max_cluster_bytes: i32 = 32,
+        /// Accesses this far apart share no cache line, and gain nothing from each other.
+        max_cluster_gap_bytes: i32 = 128,
+        /// The comparisons of loads with stores that a window may cost, so that small regions are exact.
+        free_comparisons: usize = 4096,
+        /// The further comparisons for each load in the window, which keeps large regions linear.
+        comparisons_per_load: usize = 8,
+        /// With more readers of a physical register, its first dead write stands in for them, to keep edges linear.
+        max_guarded_readers: usize = 4,
+    }
+
+    /// The search for orders of low pressure.
+    search: SearchTuning {
+        /// How many heuristics normal effort tries. The first few find nearly all that there is.
+        quick_heuristics: usize = 3,
+        /// How much more a register counts in a file that is above its limit, so that this file decides.
+        shortage_weight: i32 = 8,
+        /// A file with less than one in this many of its registers free takes on none to relieve another.
+        registers_per_spare: i32 = 4,
+        /// How often high effort shakes the best order, which bounds the time for small regions.
+        max_shakes: usize = 48,
+        /// The nodes of all shakes together, which bounds the time for large ones.
+        max_shaken_nodes: usize = 200_000,
+        /// How often pressure is lowered further for the allocator's waste. Each time takes a forecast.
+        max_tightenings: usize = 3,
+        /// An order this close to a tightened limit is forecast too, since it may leave fewer holes.
+        near_miss: i32 = 2,
+    }
+
+    /// Hiding latency.
+    latency: LatencyTuning {
+        /// How many places a node may jump ahead, which bounds the work of finding room for it.
+        window: usize = 2048,
+        /// The registers that only loads and matrix instructions may jump ahead into, as they gain most.
+        reserve: Pressure = Pressure::new(8, 10, 0),
+        /// A value with more readers is not credited with an earlier end, which takes a scan of them all.
+        max_readers_to_scan: usize = 16,
+        /// The AGPRs that early issue may fill beyond the function's need. Each costs copies.
+        max_agprs: i32 = 56,
+        /// The share of its stalls that a function at best keeps with more registers. It saves hopeless trials.
+        stalls_that_remain: f32 = 0.3,
+        /// With this many registers to spare, a schedule was not held back by its limit.
+        unused_room: Pressure = Pressure::new(16, 12, 0),
+        /// How many registers beyond the budget are traced to their regions. More only name the same ones.
+        max_overflows: usize = 64,
+        /// The retry from which all of the fullest regions get less room, since those blamed did not help.
+        broad_retry: u32 = 3,
+        /// The retry at which all regions go back to the orders that are known to fit.
+        last_retry: u32 = 5,
+    }
+
+    /// What llc's register allocator is expected to do.
+    allocator: AllocatorTuning {
+        /// The first guess at its holes is one VGPR in this many. A forecast corrects it.
+        vgprs_per_wasted: i32 = 50,
+        /// The same where values spill. Splitting live ranges needs room, and no forecast holds.
+        vgprs_per_wasted_when_spilling: i32 = 12,
+        /// What is kept free for the alignment of scalar tuples, which are not forecast.
+        wasted_sgprs: i32 = 6,
+        /// The most VGPRs that are set aside for spilled scalars, since not all of the excess spills at once.
+        max_vgprs_for_scalars: u32 = 4,
+        /// With no more AGPRs free than this, they are no help to the VGPRs.
+        fewest_useful_agprs: i32 = 8,
+        /// The least by which a limit falls after an overshoot, as one register seldom closes a hole.
+        least_tightening: i32 = 2,
+        /// It takes a register that lives for more instructions in the order of those that cross blocks.
+        long_range: u32 = 512,
+        /// With more registers than this for each place, small differences in their order may cost a place.
+        safe_reuse: i32 = 2,
+        /// For this many wasted places, the forecast may be short by one more.
+        wasted_per_doubtful: i32 = 7,
+    }
+
+    /// Rematerialisation.
+    remat: RematTuning {
+        /// How often it plans, applies and reschedules for one goal. Each round reschedules the tight regions.
+        max_rounds: usize = 4,
+        /// A round that removes less than one in this many of the excess is the last, as the next gains less.
+        least_progress: i64 = 8,
+        /// How deep operands are recomputed in their turn. The choices to weigh double with each level.
+        max_depth: u32 = 4,
+        /// The most instructions at one site, whose own results need registers there.
+        max_chain: usize = 12,
+        /// The most dwords that move together because their readers take them together.
+        max_dwords: usize = 16,
+        /// How many readers of an operand are searched for values that would share it, to bound the work.
+        max_sharers: usize = 24,
+        /// How far a copy moves up to where `$scc` is dead. Further up, its result lives too long.
+        max_scc_distance: usize = 64,
+        /// The least of a register that a move must free, after its share in the operands that it keeps.
+        least_gain: f32 = 0.3,
+        /// The instructions that a register is worth at the tight point, in the file that is short.
+        register_price: f32 = 6.0,
+        /// The same in another file, where it may well be free.
+        other_register_price: f32 = 0.5,
+        /// How many registers of a cheaper full file one of a dearer is worth: a scalar spills to a mere lane.
+        dearer_file_ratio: f32 = 4.0,
+        /// Added to each move's cost, so that free moves are still ranked by what they gain.
+        least_cost: f32 = 0.01,
+        /// A value that lives this long counts half as dear again as a very long one, which relieves more points.
+        short_range: u32 = 64,
+        /// A candidate that was refused at this many points is given up, since most reasons hold everywhere.
+        max_refusals: u8 = 2,
+        /// The work allowed for any plan, in candidates passed over, so that small functions are never cut short.
+        free_work: usize = 200_000,
+        /// The further work for each instruction, which keeps large functions linear.
+        work_per_instruction: usize = 400,
+        /// What scoring one candidate counts as, beside passing one over.
+        scoring_work: usize = 100,
+        /// Room to hide latency is made where exposed stalls exceed this share of the work.
+        stalls_worth_room: f32 = 0.4,
+        /// The same at high effort, which can afford attempts that seldom pay.
+        stalls_worth_room_at_high_effort: f32 = 0.1,
+        /// Making room frees one VGPR in this many.
+        vgprs_per_spare: i32 = 8,
+        /// It frees at least these, which one wide load takes.
+        fewest_spare_vgprs: i32 = 4,
+        /// It may add this share to the cost, which hidden latency must win back.
+        price_of_room: f32 = 0.04,
+    }
+
+    /// The SGPR copy fix-up.
+    sgpr_copies: SgprCopyTuning {
+        /// By how many instructions a scalar chain must exceed its cost to stay. It gives LLVM's choices.
+        margin: usize = 3,
+        /// The steps allowed for any search of uses, so that ordinary functions are never cut short.
+        free_steps: usize = 4_000_000,
+        /// The further steps for each instruction, which keeps large functions linear.
+        steps_per_instruction: usize = 64,
+        /// How many instructions a setting of `$m0` moves up at most, away from the reader that waits for it.
+        m0_look_back: usize = 50,
+        /// How far a chain of copies is followed to an undefined value, to bound the work.
+        copy_depth: usize = 64,
+    }
+
+    /// Ranking finished builds by their assembly. No world exists by then, so the defaults apply.
+    builds: BuildTuning {
+        /// The trips of each loop, since assembly has no branch weights.
+        trips_per_loop: u64 = 8,
+        /// Deeper loops count no more, or one rare inner loop would decide alone.
+        max_loop_depth: u32 = 4,
+        /// A change of the estimated time by this share is beyond the estimate's own error.
+        clear_change: f64 = 0.1,
+    }
+}
