@@ -1,4 +1,4 @@
-//! Blocks, and the regions that hold their instructions.
+//! Blocks.
 
 use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
@@ -49,24 +49,8 @@ pub struct Successors(pub SmallVec<[Successor; 2]>);
 
 /// The physical registers that hold values when a block is entered.
 #[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
+#[component(summary_tick)]
 pub struct PhysicalLiveIns(pub Vec<(PhysReg, LaneMask)>);
-
-/// A block's regions, in order. There is exactly one until the block is split for scheduling.
-#[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
-pub struct Regions(pub SmallVec<[Entity; 2]>);
-
-/// A stretch of one block's instructions.
-#[derive(Component, Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Region {
-    /// The block.
-    pub block: BlockId,
-}
-
-/// A region's instructions, in order.
-///
-/// Its change tick stands for the whole region: what was derived from the region before that tick is stale.
-#[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
-pub struct Body(pub Vec<Entity>);
 
 /// The function's blocks.
 #[derive(Resource, Clone, Debug, Default, PartialEq, Eq)]

@@ -62,6 +62,7 @@ bitflags! {
 
 /// An instruction.
 #[derive(Component, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[component(summary_tick)]
 pub struct Instruction {
     /// What it does.
     pub opcode: Opcode,
@@ -84,10 +85,12 @@ impl From<Opcode> for Instruction {
 
 /// An instruction's operand entities, in LLVM's order: results, inputs, implicit operands.
 #[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
+#[component(summary_tick)]
 pub struct Operands(pub SmallVec<[Entity; 11]>);
 
 /// What follows an instruction's operands.
 #[derive(Component, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[component(summary_tick)]
 pub struct Annotations {
     /// The debug location and the like, without a leading comma.
     pub trailer: Span,
@@ -106,10 +109,3 @@ pub struct Origin {
     /// must be printed afresh.
     pub lines: Span,
 }
-
-/// The region whose [`Body`](crate::Body) holds an instruction.
-#[derive(Component, Clone, Copy, Debug, PartialEq, Eq)]
-pub struct InRegion(pub Entity);
-
-/// Everything that an instruction entity has.
-pub type InstructionBundle = (Instruction, Operands, Annotations, Origin, InRegion);

@@ -3,11 +3,11 @@
 //! One bevy [`World`](bevy_ecs::world::World) holds one machine function:
 //!
 //! ```text
-//! Layout ─▶ Block ─▶ Regions ─▶ Region ─▶ Body ─▶ Instruction ─▶ Operands ─▶ Operand
-//! Registers ─▶ VirtualRegister                    LiveRange
+//! Layout ─▶ Block ─▶ InstructionOrder ─▶ Instruction ─▶ Operands ─▶ Operand
+//! Registers ─▶ VirtualRegister           LiveRange ─▶ ProgramPoint
 //! ```
 //!
-//! Program order is stored in [`Layout`], [`Regions`] and [`Body`]; it never follows from query
+//! Program order is stored in [`Layout`] and [`InstructionOrder`]; it never follows from query
 //! order. [`ReadFunction`] walks the model. This crate knows no pass and no MIR syntax: what the
 //! engine does not interpret is held as a [`Span`] of [`Text`].
 
@@ -18,11 +18,13 @@ mod instruction;
 mod live_range;
 mod memory;
 mod operand;
+mod order;
 mod pressure;
 mod read;
 mod register;
 pub mod target;
 mod text;
+mod undo;
 
 pub use block::*;
 pub use diagnostic::*;
@@ -31,7 +33,9 @@ pub use instruction::*;
 pub use live_range::*;
 pub use memory::*;
 pub use operand::*;
+pub use order::*;
 pub use pressure::*;
 pub use read::*;
 pub use register::*;
 pub use text::*;
+pub use undo::*;

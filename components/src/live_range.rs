@@ -3,72 +3,34 @@
 use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
 
-use crate::VirtualReg;
-use crate::target::LaneMask;
+use crate::target::{LaneMask, RegUnit};
+use crate::{ProgramPoint, VirtualReg};
 
-/// A region's place in the order that analyses use: each region comes before those that it leads to,
-/// but for the edges that close loops, and each loop's regions lie together.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct RegionId(pub u32);
-
-impl RegionId {
-    /// For indexing arrays with an entry for each region.
-    pub const fn index(self) -> usize {
-        self.0 as usize
-    }
-}
-
-/// What one region does with one register.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct LaneUse {
-    /// Lanes read before the region writes them.
-    pub exposed: LaneMask,
-    /// Lanes that lose the value they came in with.
-    pub cleared: LaneMask,
-    /// Lanes that leave with a value written here.
-    pub written: LaneMask,
-    /// Lanes that a PHI in the next block reads.
-    pub read_at_exit: LaneMask,
-}
-
-/// The lanes of a register that are live at the ends of a region.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct LiveLanes {
-    /// On entry.
-    pub entry: LaneMask,
-    /// On exit.
-    pub exit: LaneMask,
-}
-
-/// Consecutive regions with the same live lanes.
+/// A stretch over which the same lanes are live, and none is written anew.
+///
+/// It lies within one block, or else runs from the entry of one block to the exit of a later one. An end
+/// that is not a block's is at an instruction that names or clobbers the register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Segment {
-    /// The first region.
-    pub first: RegionId,
-    /// The last.
-    pub last: RegionId,
-    /// What is live in each.
-    pub lanes: LiveLanes,
+    /// Its first point.
+    pub start: ProgramPoint,
+    /// The point just past it.
+    pub end: ProgramPoint,
+    /// What is live. It is never empty.
+    pub lanes: LaneMask,
 }
 
-/// Where a register that crosses regions is live. A lane is live where it may have been written and
-/// may yet be read.
+/// Where a virtual register or a physical unit is live.
 #[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
 pub struct LiveRange {
-    /// The register.
-    pub reg: VirtualReg,
-    /// The regions that name it, in order.
-    pub uses: SmallVec<[(RegionId, LaneUse); 2]>,
-    /// Where it is live, in order.
-    pub segments: SmallVec<[Segment; 3]>,
+    /// In order, and without overlaps.
+    pub segments: SmallVec<[Segment; 1]>,
 }
 
-impl LiveRange {
-    /// The lanes that are live at the ends of a region.
-    pub fn lanes_at(&self, region: RegionId) -> LiveLanes {
-        let segment = self.segments.get(self.segments.partition_point(|segment| segment.last < region));
-        segment
-            .filter(|segment| segment.first <= region)
-            .map_or_else(LiveLanes::default, |segment| segment.lanes)
-    }
-}
+/// The virtual register of a [`LiveRange`]. A lane is live between a write and a read that may follow.
+#[derive(Component, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OfRegister(pub VirtualReg);
+
+/// The physical unit of a [`LiveRange`]. It always holds something, so it is live wherever a read follows.
+#[derive(Component, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OfUnit(pub RegUnit);

@@ -109,6 +109,7 @@ impl RegisterOperand {
 
 /// An operand.
 #[derive(Component, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[component(summary_tick)]
 pub enum Operand {
     /// A register.
     Register(RegisterOperand),

@@ -1,5 +1,6 @@
 //! Register files, and counts of the live registers in each.
 
+use std::fmt;
 use std::ops::{Add, AddAssign, Index, IndexMut, Sub, SubAssign};
 
 use crate::target::{Bank, RegClass, RegisterCounts};
@@ -82,6 +83,13 @@ impl Pressure {
     #[inline]
     pub fn weighed(self, weights: Self) -> i32 {
         self.0[0] * weights.0[0] + self.0[1] * weights.0[1] + self.0[2] * weights.0[2]
+    }
+}
+
+impl fmt::Display for Pressure {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let [sgpr, vgpr, agpr, _] = self.0;
+        write!(out, "s{sgpr} v{vgpr} a{agpr}")
     }
 }
 

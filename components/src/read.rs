@@ -1,11 +1,13 @@
 //! Convenient reading of a function's world.
 
 use bevy_ecs::prelude::*;
+use bevy_ecs::system::SystemParam;
 
 use crate::target::{Opcode, OperandName, RegClass, Target};
 use crate::{
-    Annotations, Block, BlockId, Body, InRegion, Instruction, Layout, MemoryAccess, MemoryFacts, Operand,
-    Operands, Origin, Region, Regions, Registers, Span, Successor, Successors, VirtualReg, VirtualRegister,
+    Annotations, Block, BlockId, Instruction, InstructionId, InstructionOrder, Layout, MemoryAccess,
+    MemoryFacts, Operand, Operands, Origin, Registers, Span, Successor, Successors, VirtualReg,
+    VirtualRegister,
 };
 
 /// Walks the function in a [`World`].
@@ -44,19 +46,15 @@ pub trait ReadFunction {
         &self.component::<Successors>(self.block_entity(block)).0
     }
 
-    /// A block's regions, in order.
-    fn regions_of(&self, block: BlockId) -> &[Entity] {
-        &self.component::<Regions>(self.block_entity(block)).0
-    }
-
-    /// A region's instructions, in order.
-    fn body(&self, region: Entity) -> &[Entity] {
-        &self.component::<Body>(region).0
+    /// The order of the instructions, by their ids.
+    fn order(&self) -> &InstructionOrder {
+        self.function_resource()
     }
 
     /// A block's instructions, in order.
     fn instructions_of(&self, block: BlockId) -> impl DoubleEndedIterator<Item = Entity> {
-        self.regions_of(block).iter().flat_map(|&region| self.body(region).iter().copied())
+        let order = self.order();
+        order.of_block(block).map(|id| order.entity(id))
     }
 
     /// All instructions, in layout order.
@@ -64,14 +62,9 @@ pub trait ReadFunction {
         self.blocks().iter().flat_map(|&block| self.instructions_of(block))
     }
 
-    /// The region that holds an instruction.
-    fn region_of(&self, instruction: Entity) -> Entity {
-        self.component::<InRegion>(instruction).0
-    }
-
     /// The block that holds an instruction.
     fn block_of(&self, instruction: Entity) -> BlockId {
-        self.component::<Region>(self.region_of(instruction)).block
+        self.order().block(*self.component(instruction))
     }
 
     /// An instruction's opcode.
@@ -144,5 +137,43 @@ impl ReadFunction for World {
     #[track_caller]
     fn function_resource<T: Resource>(&self) -> &T {
         self.resource()
+    }
+}
+
+/// Reads instructions by their ids, in a system that does not take the whole world.
+#[derive(SystemParam)]
+pub struct Instructions<'w, 's> {
+    order: Res<'w, InstructionOrder>,
+    heads: Query<'w, 's, (&'static Instruction, &'static Annotations)>,
+    lists: Query<'w, 's, &'static Operands>,
+    operands: Query<'w, 's, &'static Operand>,
+}
+
+impl Instructions<'_, '_> {
+    /// Their order.
+    #[inline]
+    pub fn order(&self) -> &InstructionOrder {
+        &self.order
+    }
+
+    /// An instruction, and what follows its operands.
+    #[inline]
+    pub fn get(&self, id: InstructionId) -> (Instruction, &Annotations) {
+        let (instruction, annotations) =
+            self.heads.get(self.order.entity(id)).expect("the instruction exists");
+        (*instruction, annotations)
+    }
+
+    /// An instruction's opcode.
+    #[inline]
+    pub fn opcode(&self, id: InstructionId) -> Opcode {
+        self.get(id).0.opcode
+    }
+
+    /// An instruction's operand number `index`, if it has that many.
+    #[inline]
+    pub fn operand(&self, id: InstructionId, index: usize) -> Option<Operand> {
+        let Operands(list) = self.lists.get(self.order.entity(id)).expect("the instruction exists");
+        Some(*self.operands.get(*list.get(index)?).expect("an instruction holds operands"))
     }
 }

@@ -48,6 +48,7 @@ pub enum RegisterName {
 
 /// A virtual register.
 #[derive(Component, Clone, Copy, Debug, PartialEq, Eq)]
+#[component(summary_tick)]
 pub struct VirtualRegister {
     /// Its index.
     pub id: VirtualReg,

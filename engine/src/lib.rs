@@ -28,6 +28,7 @@ mod pipeline;
 mod pipelines;
 pub mod report;
 pub mod stats;
+mod trace;
 mod worker;
 
 pub use bevy_ecs;
@@ -35,6 +36,7 @@ pub use compare::compare_modules;
 pub use engine::{Engine, EngineError, FunctionResult, Optimised};
 pub use message::Message;
 pub use pipeline::{Pipeline, StepSystem, UnknownStep};
+pub use trace::trace_from_environment;
 pub use wavelift_components as components;
 pub use wavelift_systems as systems;
 pub use worker::Worker;

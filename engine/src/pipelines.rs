@@ -2,7 +2,8 @@
 
 use wavelift_systems::schedule::ScheduleOptions;
 use wavelift_systems::{
-    check, dag, flow, liveness, pressure, region, remat, schedule, stage, vgpr_live_range,
+    analysis, check, dag, edit, flow, liveness, points, pressure, region, remat, reorder, schedule,
+    sgpr_copies, stage, vgpr_live_range,
 };
 
 use crate::Pipeline;
@@ -15,7 +16,6 @@ impl Pipeline {
 
     /// Removes the copies from vector to scalar registers that instruction selection leaves, on SSA form.
     pub fn fix_sgpr_copies() -> Self {
-        use wavelift_systems::{sgpr_copies, stage};
         Self::default()
             .then("require-ssa", stage::require_ssa)
             .then("index-uses", sgpr_copies::index_uses)
@@ -43,23 +43,33 @@ impl Pipeline {
             .then("dominators", flow::find_dominators)
             .then("loops", flow::find_loops)
             .then("forks", vgpr_live_range::find_forks)
-            .then("vector-reads", vgpr_live_range::collect_reads)
-            .then("choose-splits", vgpr_live_range::choose_splits)
+            .then(
+                "vector-reads",
+                (vgpr_live_range::index_uses_if_forked, vgpr_live_range::find_whole_wave_code),
+            )
+            .then("choose-splits", (edit::notice_edits, vgpr_live_range::choose_splits))
             .then("split-live-ranges", vgpr_live_range::split_live_ranges)
     }
 
-    /// Finds regions, liveness and limits, which is all that pressure at each instruction needs.
+    /// Finds live ranges and limits, which is all that pressure at each instruction needs.
     pub fn pressure() -> Self {
         Self::default()
             .then("flow", (flow::build_flow_graph, flow::find_dominators, flow::find_loops))
             .then("limits", pressure::find_limits)
-            .then("regions", (region::notice_edits, region::gather_regions))
-            .then("liveness", liveness::update_liveness)
+            .then(
+                "points",
+                (edit::notice_edits, edit::index_uses, points::order_blocks, points::number_points),
+            )
+            .then("liveness", (liveness::update_live_ranges, liveness::update_unit_ranges))
     }
 
-    /// As [`Self::pressure`], and builds each region's values and dependence DAG.
+    /// As [`Self::pressure`], and makes all other analyses, up to each region's dependence DAG.
     pub fn dag() -> Self {
-        Self::pressure().then("pressure", pressure::track_pressure).then("dag", dag::build_dags)
+        Self::pressure()
+            .then("frequencies", flow::estimate_frequencies)
+            .then("regions", (region::gather_regions, region::find_waterfall_heads))
+            .then("pressure", (region::update_region_liveness, pressure::track_pressure))
+            .then("dag", dag::build_dags)
     }
 
     /// Schedules and rematerialises MIR from just before llc's own scheduler.
@@ -67,20 +77,20 @@ impl Pipeline {
         Self::default()
             .with_resource(options)
             .then("require-pre-allocation", stage::require_pre_allocation)
+            .then("index-uses", edit::index_uses)
             .then("keep-live-scc", schedule::keep_live_scc)
             .then("remember", check::remember_function)
-            .then("kill-flags", region::drop_kill_flags)
+            .then("kill-flags", reorder::drop_kill_flags)
             .followed_by(Self::dag())
-            .then("frequencies", flow::estimate_frequencies)
-            .then("begin", schedule::begin_scheduling)
-            .then("groups", dag::arrange_groups)
+            .then("begin", (analysis::catch_up, schedule::begin_scheduling))
+            .then("groups", schedule::arrange_groups)
             .then("lower-pressure", schedule::lower_pressure)
             .then("remat-for-spills", remat::remove_spills)
             .then("choose-occupancy", schedule::choose_occupancy)
             .then("remat-for-waves", remat::gain_waves)
             .then("hide-latency", schedule::hide_latency)
-            .then("finish", schedule::finish_scheduling)
-            .then("allocator-room", schedule::check_room)
+            .then("finish", (analysis::catch_up, schedule::finish_scheduling))
+            .then("allocator-room", (analysis::catch_up, schedule::check_room))
             .then("check", check::check_function)
     }
 }

@@ -3,6 +3,7 @@
 use bevy_ecs::entity_disabling::DefaultQueryFilters;
 use bevy_ecs::prelude::*;
 use bevy_ecs::resource::IsResource;
+use wavelift_components::Function;
 
 use crate::Pipeline;
 
@@ -31,6 +32,10 @@ impl Worker {
     pub fn run<E>(&mut self, load: impl FnOnce(&mut World) -> Result<(), E>) -> Result<&mut World, E> {
         self.clear();
         load(&mut self.world)?;
+        log::debug!(
+            "function {}",
+            self.world.get_resource::<Function>().map_or("", |function| &function.name)
+        );
         self.pipeline.prepare(&mut self.world);
         self.schedule.run(&mut self.world);
         Ok(&mut self.world)
@@ -47,6 +52,8 @@ impl Worker {
             *self = Self::new(self.pipeline.clone());
             return;
         }
+        // The schedules of analyses serve this world, whatever function it holds.
+        let schedules = world.remove_resource::<Schedules>();
         // Resources are entities too, and the world forgets one only when it loses this marker.
         let resources: Vec<Entity> = world.resource_entities().iter().map(|(_, entity)| entity).collect();
         for resource in resources {
@@ -55,6 +62,7 @@ impl Worker {
         world.flush();
         world.clear_entities();
         world.init_resource::<DefaultQueryFilters>();
+        schedules.into_iter().for_each(|schedules| world.insert_resource(schedules));
         world.clear_trackers();
     }
 }

@@ -1,47 +1,79 @@
-//! Keeping the analyses of regions up to date.
+//! Running the analyses that are stale.
 //!
-//! Each analysis is a component of its region, and is stale when a component that it was derived from
-//! has a newer change tick. Each system redoes only what is stale:
+//! Each analysis is an ordinary system, which redoes only what has changed. They are in a schedule of their
+//! own, so that a pass can edit and look again:
 //!
 //! ```text
-//! Body ─▶ RegionCode ─▶ LiveRange ─▶ RegionLiveness ─▶ Values ─▶ Dag
-//!           └─▶ Order ─────────────────────────────────┴─▶ Peak
+//! FlowGraph ─▶ Dominators ─▶ Loops ─▶ BlockOrder, Frequencies
+//! DefUse ─┬▶ Positions
+//!         ├▶ LiveRange ──┐
+//!         └▶ RegionCode ─┴▶ RegionLiveness ─▶ Values, Peak ─▶ Dag
 //! ```
 
 use bevy_ecs::prelude::*;
-use wavelift_components::Body;
+use bevy_ecs::schedule::ScheduleLabel;
 
-use crate::region::{Order, RegionMap};
-use crate::{dag, liveness, pressure, region};
+use crate::changes::ChangeLog;
+use crate::uses::DefUse;
+use crate::{dag, edit, flow, liveness, points, pressure, region};
 
-/// Brings every analysis of every region up to date, for passes that edit and look again.
-pub fn refresh(world: &mut World) {
-    region::gather_regions(world);
-    liveness::update_liveness(world);
-    pressure::track_pressure(world);
-    dag::build_dags(world);
+/// The schedules of analyses. Each includes those before it.
+#[derive(ScheduleLabel, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Analyses {
+    /// The control-flow graph, dominators and loops.
+    ControlFlow,
+    /// The index of uses, the order of program points, and the live ranges of physical units.
+    PhysicalLiveness,
+    /// All the others.
+    All,
 }
 
-/// Notices what other systems have edited, and refreshes the analyses if there is anything. Returns whether
-/// there was. Each stage begins with this, so that a system of the user's own can stand between any two.
-pub fn catch_up(world: &mut World) -> bool {
-    region::notice_edits(world);
-    let mut regions = world.query::<(Ref<Body>, Option<Ref<Order>>)>();
-    let is_stale = regions
-        .iter(world)
-        .any(|(body, order)| order.is_none_or(|order| body.is_changed_after(order.last_changed())));
-    if is_stale {
-        refresh(world);
+impl Analyses {
+    /// Brings these analyses up to date with the edits made so far.
+    pub fn refresh(self, world: &mut World) {
+        if world.try_run_schedule(self).is_err() {
+            world.add_schedule(self.schedule());
+            world.run_schedule(self);
+        }
     }
-    is_stale
+
+    fn schedule(self) -> Schedule {
+        let mut systems = (flow::build_flow_graph, flow::find_dominators, flow::find_loops).chain();
+        if self >= Self::PhysicalLiveness {
+            systems = (systems, edit::index_uses, points::order_blocks, liveness::update_unit_ranges).chain();
+        }
+        if self >= Self::All {
+            let function = (flow::estimate_frequencies, pressure::find_limits);
+            let points = (points::number_points, liveness::update_live_ranges).chain();
+            let regions =
+                (region::gather_regions, region::find_waterfall_heads, region::update_region_liveness)
+                    .chain();
+            systems = (systems, function.chain(), points, regions, pressure::track_pressure, dag::build_dags)
+                .chain();
+        }
+        let mut schedule = Schedule::new(self);
+        schedule.add_systems(systems);
+        schedule
+    }
 }
 
-/// The regions whose `Source` has changed since their `Derived` was made.
-pub(crate) fn stale_regions<Source: Component, Derived: Component>(world: &mut World) -> Vec<Entity> {
-    let mut pairs = world.query::<(Ref<Source>, Ref<Derived>)>();
-    let pairs = pairs.query(world);
-    let is_stale = |&region: &Entity| {
-        pairs.get(region).is_ok_and(|(source, derived)| source.is_changed_after(derived.last_changed()))
-    };
-    world.resource::<RegionMap>().entities().iter().copied().filter(is_stale).collect()
+/// Brings every analysis up to date, for passes that edit and look again.
+pub fn refresh(world: &mut World) {
+    Analyses::All.refresh(world);
+}
+
+/// As [`refresh`], and also notices what other systems have changed without an editor. Each stage begins with
+/// this, so that a system of the user's own can stand between any two.
+pub fn catch_up(world: &mut World) {
+    edit::notice_edits(world);
+    refresh(world);
+}
+
+/// Frees the index of uses and the live ranges, unless a rollback may want them. They come back on demand.
+pub fn drop_index(world: &mut World) {
+    if !crate::checkpoint::is_open(world) {
+        world.remove_resource::<DefUse>();
+        liveness::forget(world);
+        world.resource_mut::<ChangeLog>().invalidate();
+    }
 }

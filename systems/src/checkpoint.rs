@@ -6,15 +6,23 @@
 //! with the old tick. So the cost follows what was touched, and analyses that were fresh at the
 //! checkpoint are fresh again afterwards.
 //!
+//! The order of instructions and the index of uses are too large to copy. They log the entries that change.
+//!
 //! A despawned id cannot come back, so deleted entities are only unlinked, and are despawned when
 //! the outermost checkpoint commits.
+
+use std::marker::PhantomData;
 
 use bevy_ecs::change_detection::Tick;
 use bevy_ecs::component::Mutable;
 use bevy_ecs::prelude::*;
+use smallvec::SmallVec;
 use wavelift_components::{
-    Annotations, Body, InRegion, Instruction, Operand, Operands, ReadFunction, Registers,
+    Annotations, CheckpointEvent, Instruction, InstructionOrder, Operand, Operands, ReadFunction, Registers,
 };
+
+use crate::changes::ChangeLog;
+use crate::uses::DefUse;
 
 /// An open checkpoint. Checkpoints nest, and must be closed innermost first.
 ///
@@ -47,13 +55,14 @@ struct Saved<T> {
 }
 
 trait Restore: Send + Sync {
-    fn last_changed(&self) -> Tick;
+    /// The tick of the value that it puts back; `None` if it takes away what was added.
+    fn last_changed(&self) -> Option<Tick>;
     fn restore_if_changed_after(self: Box<Self>, tick: Tick, world: &mut World);
 }
 
 impl<T: Component<Mutability = Mutable>> Restore for Saved<T> {
-    fn last_changed(&self) -> Tick {
-        self.changed
+    fn last_changed(&self) -> Option<Tick> {
+        Some(self.changed)
     }
 
     fn restore_if_changed_after(self: Box<Self>, tick: Tick, world: &mut World) {
@@ -63,6 +72,34 @@ impl<T: Component<Mutability = Mutable>> Restore for Saved<T> {
             *component.bypass_change_detection() = self.value;
             component.set_last_changed(self.changed);
         }
+    }
+}
+
+/// A component that an entity did not have when a checkpoint opened.
+struct Added<T>(Entity, PhantomData<T>);
+
+impl<T: Component> Restore for Added<T> {
+    fn last_changed(&self) -> Option<Tick> {
+        None
+    }
+
+    fn restore_if_changed_after(self: Box<Self>, _: Tick, world: &mut World) {
+        if let Ok(mut entity) = world.get_entity_mut(self.0) {
+            entity.remove::<T>();
+        }
+    }
+}
+
+/// A resource that the world did not have.
+struct AddedResource<T>(PhantomData<T>);
+
+impl<T: Resource> Restore for AddedResource<T> {
+    fn last_changed(&self) -> Option<Tick> {
+        None
+    }
+
+    fn restore_if_changed_after(self: Box<Self>, _: Tick, world: &mut World) {
+        world.remove_resource::<T>();
     }
 }
 
@@ -79,35 +116,33 @@ impl Checkpoint {
             register_count,
             next_register_number,
         };
+        tell_tables(world, CheckpointEvent::Begin);
         let open = &mut world.get_resource_or_init::<OpenCheckpoints>().into_inner().0;
         open.push(frame);
         Self { depth: open.len() }
     }
 
-    /// Lets the checkpoint undo direct changes to a region's order, instructions and operands.
-    pub fn cover(&self, world: &mut World, region: Entity) {
-        save::<Body>(world, region);
-        for instruction in world.body(region).to_vec() {
-            save::<Instruction>(world, instruction);
-            save::<Operands>(world, instruction);
-            save::<Annotations>(world, instruction);
-            save::<InRegion>(world, instruction);
-            for operand in world.component::<Operands>(instruction).0.clone() {
-                save::<Operand>(world, operand);
-            }
+    /// Lets the checkpoint undo direct changes to an instruction and its operands.
+    pub fn cover(&self, world: &mut World, instruction: Entity) {
+        save::<Instruction>(world, instruction);
+        save::<Operands>(world, instruction);
+        save::<Annotations>(world, instruction);
+        for operand in world.component::<Operands>(instruction).0.clone() {
+            save::<Operand>(world, operand);
         }
     }
 
     /// Keeps the edits. An enclosing checkpoint can still undo them.
     pub fn commit(self, world: &mut World) {
-        let frame = self.close(world);
+        let frame = self.close(world, CheckpointEvent::Commit);
         let now = world.change_tick();
         match innermost(world) {
             Some(outer) => {
                 // A copy that is newer than the outer checkpoint has an older one there already.
                 let tick = outer.tick;
-                let needed =
-                    frame.saved.into_iter().filter(|saved| !saved.last_changed().is_newer_than(tick, now));
+                let needed = frame.saved.into_iter().filter(|saved| {
+                    saved.last_changed().is_none_or(|changed| !changed.is_newer_than(tick, now))
+                });
                 outer.saved.extend(needed);
                 outer.spawned.extend(frame.spawned);
                 outer.deleted.extend(frame.deleted);
@@ -118,7 +153,7 @@ impl Checkpoint {
 
     /// Undoes every edit since the checkpoint opened.
     pub fn roll_back(self, world: &mut World) {
-        let frame = self.close(world);
+        let frame = self.close(world, CheckpointEvent::RollBack);
         for saved in frame.saved.into_iter().rev() {
             saved.restore_if_changed_after(frame.tick, world);
         }
@@ -128,10 +163,20 @@ impl Checkpoint {
         registers.next_number = frame.next_register_number;
     }
 
-    fn close(self, world: &mut World) -> Frame {
+    fn close(self, world: &mut World, event: CheckpointEvent) -> Frame {
         let open = &mut world.resource_mut::<OpenCheckpoints>().into_inner().0;
         assert_eq!(open.len(), self.depth, "checkpoints must be closed innermost first");
-        open.pop().expect("the depth is at least one")
+        let frame = open.pop().expect("the depth is at least one");
+        tell_tables(world, event);
+        frame
+    }
+}
+
+fn tell_tables(world: &mut World, event: CheckpointEvent) {
+    world.resource_mut::<InstructionOrder>().follow(event);
+    world.resource_mut::<ChangeLog>().follow(event);
+    if let Some(mut uses) = world.get_resource_mut::<DefUse>() {
+        uses.follow(event);
     }
 }
 
@@ -165,23 +210,49 @@ pub fn change<T: Component<Mutability = Mutable> + Clone>(world: &mut World, ent
     world.get_mut::<T>(entity).expect("the entity has the component").into_inner()
 }
 
-/// Replaces a component in a way that open checkpoints can undo, without copying the old value.
+/// Replaces components in a way that open checkpoints can undo, without copying the old values.
 ///
 /// # Panics
-/// If the entity has no such component.
-#[track_caller]
-pub fn replace<T: Component<Mutability = Mutable>>(world: &mut World, entity: Entity, value: T) {
-    let tick = innermost(world).map(|frame| frame.tick);
-    let mut component = world.get_mut::<T>(entity).expect("the entity has the component");
-    let (needs_saving, changed) =
-        (tick.is_some_and(|tick| !component.is_changed_after(tick)), component.last_changed());
-    let value = std::mem::replace(&mut *component, value);
-    if needs_saving {
-        innermost(world).expect("a checkpoint is open").saved.push(Box::new(Saved {
-            entity,
-            value,
-            changed,
-        }));
+/// If an entity has no such component.
+pub fn replace_all<T: Component<Mutability = Mutable>>(
+    world: &mut World,
+    values: impl IntoIterator<Item = (Entity, T)>,
+) {
+    let (tick, mut saved) =
+        (innermost(world).map(|frame| frame.tick), SmallVec::<[Box<dyn Restore>; 1]>::new());
+    for (entity, value) in values {
+        let mut component = world.get_mut::<T>(entity).expect("the entity has the component");
+        let (needs_saving, changed) =
+            (tick.is_some_and(|tick| !component.is_changed_after(tick)), component.last_changed());
+        let value = std::mem::replace(&mut *component, value);
+        if needs_saving {
+            saved.push(Box::new(Saved { entity, value, changed }));
+        }
+    }
+    if !saved.is_empty() {
+        innermost(world).expect("a checkpoint is open").saved.extend(saved);
+    }
+}
+
+/// Gives an entity a component, whether it has one or not, in a way that open checkpoints can undo.
+pub fn put<T: Component<Mutability = Mutable>>(world: &mut World, entity: Entity, value: T) {
+    if world.get::<T>(entity).is_some() {
+        return replace_all(world, [(entity, value)]);
+    }
+    world.entity_mut(entity).insert(value);
+    if let Some(frame) = innermost(world) {
+        frame.saved.push(Box::new(Added::<T>(entity, PhantomData)));
+    }
+}
+
+/// The same for a resource.
+pub fn put_resource<T: Resource<Mutability = Mutable>>(world: &mut World, value: T) {
+    if let Some(entity) = world.resource_entity::<T>().filter(|_| world.contains_resource::<T>()) {
+        return replace_all(world, [(entity, value)]);
+    }
+    world.insert_resource(value);
+    if let Some(frame) = innermost(world) {
+        frame.saved.push(Box::new(AddedResource::<T>(PhantomData)));
     }
 }
 
@@ -200,10 +271,15 @@ pub fn change_resource<T: Resource<Mutability = Mutable> + Clone>(world: &mut Wo
 /// Spawns an entity that a rollback despawns.
 pub fn spawn(world: &mut World, bundle: impl Bundle) -> Entity {
     let entity = world.spawn(bundle).id();
-    if let Some(frame) = innermost(world) {
-        frame.spawned.push(entity);
-    }
+    note_spawned(world, &[entity]);
     entity
+}
+
+/// Has a rollback despawn entities that have just been spawned.
+pub fn note_spawned(world: &mut World, entities: &[Entity]) {
+    if let Some(frame) = innermost(world) {
+        frame.spawned.extend_from_slice(entities);
+    }
 }
 
 /// Despawns an entity that nothing refers to any more, as soon as no rollback can want it back.

@@ -1,21 +1,56 @@
 //! The analyses and passes of wavelift, as bevy systems over the world of one function.
 //!
-//! This crate does no I/O and starts no threads.
+//! The modules are declared in layers, from the bottom up, and each uses only those before it. This crate
+//! does no I/O and starts no threads. Its decisions are traced through [`log`].
+
+// Containers.
+mod ids;
+
+pub mod lists;
+
+// The checker stands apart: it uses only the containers, and nothing uses it.
+pub mod check;
+
+// The machine model, and the tuning constants.
+pub mod cost;
+
+// Editing.
+pub mod changes;
+
+pub mod uses;
+
+pub mod checkpoint;
+
+pub mod derived;
+
+pub mod edit;
+
+// Analyses.
+pub mod flow;
+
+pub mod points;
+
+pub mod liveness;
+
+pub mod region;
+
+pub mod pressure;
+
+pub mod dag;
+
+pub mod reorder;
 
 pub mod analysis;
-pub mod check;
-pub mod checkpoint;
-pub mod cost;
-pub mod dag;
-pub mod edit;
-pub mod flow;
-mod ids;
-pub mod lists;
-pub mod liveness;
-pub mod pressure;
-pub mod region;
-pub mod remat;
-pub mod schedule;
-pub mod sgpr_copies;
+
+pub mod verify;
+
+// Passes.
 pub mod stage;
+
+pub mod sgpr_copies;
+
 pub mod vgpr_live_range;
+
+pub mod schedule;
+
+pub mod remat;

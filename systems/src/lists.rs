@@ -22,6 +22,12 @@ impl<T> Lists<T> {
         Self { starts, items: Vec::with_capacity(items) }
     }
 
+    /// Drops all lists, and keeps their room.
+    pub fn clear(&mut self) {
+        self.starts.truncate(1);
+        self.items.clear();
+    }
+
     /// Adds an item to the open list.
     #[inline]
     pub fn push(&mut self, item: T) {

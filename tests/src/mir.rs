@@ -3,6 +3,7 @@
 use bevy_ecs::world::World;
 use wavelift::components::{Function, ReadFunction};
 use wavelift::mir::{Module, ReadOptions, print_instruction};
+use wavelift::systems::verify::verify;
 use wavelift::{Engine, Pipeline};
 
 /// Options for functions that name no GPU.
@@ -43,10 +44,18 @@ pub fn functions(options: &ReadOptions, mir: &str) -> Vec<World> {
     worlds
 }
 
+/// `pipeline`, with the world's invariants verified after each step.
+pub fn verified(pipeline: Pipeline) -> Pipeline {
+    pipeline.after_each_step(|step, world| {
+        verify(world).unwrap_or_else(|broken| panic!("after `{step}`: {broken}"))
+    })
+}
+
 /// `mir` after `pipeline`, or why it was refused or rejected.
 pub fn try_optimise(pipeline: Pipeline, options: ReadOptions, mir: &str) -> Result<String, String> {
     let module = Module::parse(mir.to_owned()).map_err(|error| error.to_string())?;
-    let result = Engine::new(pipeline, options).optimise(&module).map_err(|error| error.to_string())?;
+    let result =
+        Engine::new(verified(pipeline), options).optimise(&module).map_err(|error| error.to_string())?;
     match result.functions.iter().find(|function| function.is_rejected()) {
         Some(function) => Err(format!("{} was rejected: {:?}", function.name, function.diagnostics)),
         None => Ok(result.text(&module)),

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use criterion::Criterion;
 use wavelift::bevy_ecs::prelude::*;
-use wavelift::components::{Body, Diagnostics, Operand, ReadFunction};
+use wavelift::components::{Diagnostics, Operand, ReadFunction};
 use wavelift::mir::{self, Module};
 use wavelift::stats::Timings;
 use wavelift::systems::checkpoint::Checkpoint;
+use wavelift::systems::edit::Editor;
 use wavelift::{Pipeline, Worker};
 use wavelift_bench::Pass;
 
@@ -21,8 +22,8 @@ const UNCOUNTED: &str = "uncounted";
 
 /// The steps of the scheduling pipeline that are measured apart. All others count as scheduling.
 const APART: [(&str, &[&str]); 6] = [
-    ("regions", &["require-pre-allocation", "kill-flags", "flow", "limits", "regions", "frequencies"]),
-    ("liveness", &["liveness"]),
+    ("regions", &["require-pre-allocation", "kill-flags", "flow", "limits", "frequencies", "regions"]),
+    ("liveness", &["index-uses", "points", "liveness"]),
     ("pressure", &["pressure"]),
     ("dag", &["dag"]),
     ("rematerialisation", &["remat-for-spills", "remat-for-waves"]),
@@ -55,19 +56,19 @@ fn up_to(pipeline: &Pipeline, steps: &[&str]) -> Pipeline {
     later.fold(pipeline.clone(), |shorter, step| shorter.without(step).expect("the step exists"))
 }
 
-/// Covers each region with a checkpoint, changes its order and an operand of each instruction, and undoes that.
+/// Under a checkpoint for each block, reverses it, changes an operand of each instruction, and undoes that.
 fn edit_and_roll_back(world: &mut World) {
-    let regions: Vec<Entity> =
-        world.blocks().iter().flat_map(|&block| world.regions_of(block)).copied().collect();
-    for region in regions {
+    for block in world.blocks().to_vec() {
         let checkpoint = Checkpoint::begin(world);
-        checkpoint.cover(world, region);
-        for instruction in world.body(region).to_vec() {
-            if let Some(&first) = world.operand_entities(instruction).first() {
-                *world.get_mut(first).expect("it is an operand") = Operand::Immediate(0);
+        let mut editor = Editor::new(world);
+        let reversed: Vec<_> = editor.order().of_block(block).rev().collect();
+        for &instruction in &reversed {
+            if editor.operand(instruction, 0).is_some() {
+                editor.set_operand(instruction, 0, Operand::Immediate(0));
             }
         }
-        world.get_mut::<Body>(region).expect("it is a region").0.reverse();
+        editor.reorder(&reversed);
+        drop(editor);
         checkpoint.roll_back(world);
     }
 }

@@ -37,9 +37,12 @@ pub struct Outcome {
 
 /// Runs the standard pipeline of the pass that is asked for. It never panics.
 pub fn run(request: &RawRequest, function: &RawFunction, vocabulary: &dyn Vocabulary) -> Outcome {
-    static SILENCE: Once = Once::new();
-    // A panic becomes one of LLVM's diagnostics. The hook is the plugin's own, like its standard library.
-    SILENCE.call_once(|| panic::set_hook(Box::new(|_| ())));
+    static SET_UP: Once = Once::new();
+    SET_UP.call_once(|| {
+        // A panic becomes one of LLVM's diagnostics. The hook is the plugin's own, like its standard library.
+        panic::set_hook(Box::new(|_| ()));
+        wavelift::trace_from_environment();
+    });
     Job { request, function, vocabulary }.run(pipeline)
 }
 

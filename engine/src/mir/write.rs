@@ -111,7 +111,8 @@ impl Changes {
         let is_edited =
             !instructions.is_empty() || world.instructions().count() != document.instruction_count;
         let declared = declared_registers(world, document);
-        let mut restated = vec![false; world.register_count()];
+        // A register that a pass created is listed nowhere.
+        let mut restated = vec![true; world.register_count()];
         for (register, declared) in &declared {
             restated[register.id.index()] = is_edited && declared.listed.is_empty();
         }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use bevy_ecs::prelude::*;
 use wavelift_components::{Function, ReadFunction};
 use wavelift_systems::dag::{Dag, EdgeKind};
-use wavelift_systems::region::RegionCode;
+use wavelift_systems::region::{RegionCode, RegionMap};
 
 use crate::mir::print_instruction;
 
@@ -19,7 +19,7 @@ pub fn graphviz(world: &World, only_block: Option<u32>) -> String {
     out.push_str("  node [shape=box, fontname=monospace, fontsize=10];\n  edge [fontsize=9];\n");
     for &block in world.blocks() {
         let number = world.block_number(block);
-        let regions = world.regions_of(block).iter().enumerate();
+        let regions = world.resource::<RegionMap>().of_block(block).iter().enumerate();
         for (index, &region) in regions.filter(|_| only_block.is_none_or(|wanted| wanted == number)) {
             let _ = writeln!(out, "  subgraph cluster_{number}_{index} {{");
             let _ = writeln!(out, "    label=\"bb.{number}, region {index}\";");

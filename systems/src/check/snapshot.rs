@@ -177,16 +177,14 @@ impl Snapshot {
         let instructions = query.as_mut().map(|query| query.query(world));
         let operands = operand_table(world);
         let mut snapshot = Self::without_code(world);
-        let count = world.blocks().iter().flat_map(|&block| world.regions_of(block));
-        let count: usize = count.map(|&region| world.body(region).len()).sum();
+        let count = instructions.as_ref().map_or(0, |query| query.iter().len());
         snapshot.steps.reserve(count);
         snapshot.slots.reserve(6 * count);
         let mut epoch = 0;
         let search = Search::of(&snapshot.successors);
         for (&id, place) in world.blocks().iter().zip(0..) {
             let start = snapshot.steps.len();
-            let regions = if search.reaches(place) { world.regions_of(id) } else { &[] };
-            for &entity in regions.iter().flat_map(|&region| world.body(region)) {
+            for entity in search.reaches(place).then(|| world.instructions_of(id)).into_iter().flatten() {
                 let data = instructions.as_ref().and_then(|query| query.get(entity).ok());
                 snapshot.add_instruction(data.expect("a body holds instructions"), &operands);
             }

@@ -147,7 +147,7 @@ impl<'a> ReachingWrites<'a> {
     }
 }
 
-/// Whether a read ends its value's life. The flag means nothing on `$exec`.
+/// Whether a read ends its value's live range. The flag means nothing on `$exec`.
 #[inline]
 fn kills(slot: &StepOperand) -> bool {
     slot.has(RegisterFlags::KILL)

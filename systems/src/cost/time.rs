@@ -3,6 +3,7 @@
 //! One wave issues a region in order. Slots in which it issues, or waits for the matrix unit, are lost to
 //! every wave. Slots in which it waits for a result can be filled by the other waves.
 
+use std::fmt;
 use std::ops::{Add, Mul};
 
 /// The slots that one wave takes.
@@ -18,6 +19,12 @@ impl Cost {
     /// The slots for each wave when this many share the SIMD.
     pub fn with_waves(self, waves: u32) -> f32 {
         self.busy + self.stalled / waves.max(1) as f32
+    }
+}
+
+impl fmt::Display for Cost {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{:.0} slots busy and {:.0} stalled", self.busy, self.stalled)
     }
 }
 

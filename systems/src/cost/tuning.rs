@@ -9,7 +9,7 @@ macro_rules! tuning {
         $(#[$group_doc:meta])*
         $group:ident: $name:ident { $($(#[$doc:meta])* $field:ident: $kind:ty = $default:expr,)* }
     )*) => {
-        /// Every tuning constant. A function's world starts with the defaults, and a pipeline can insert others.
+        /// Every tuning constant. A world starts with the defaults, and a pipeline can insert others.
         #[derive(Resource, Clone, Copy, Debug, PartialEq)]
         pub struct Tuning {
             $($(#[$group_doc])* pub $group: $name,)*
@@ -48,11 +48,11 @@ tuning! {
         agpr_overflow: f32 = 1.05,
         /// What ending that overflow counts as, in the logarithm of waves, since it adds no wave.
         no_agpr_overflow: f32 = 0.1,
-        /// What a register above the limit weighs in each file. A scalar spills to a lane of a VGPR, which is cheap.
+        /// What a register above the limit weighs in each file. A scalar spills cheaply, to a VGPR's lane.
         excess: Pressure = Pressure::new(1, 4, 4),
         /// By file, the issue slots that a spilled register costs each time that its tightest point runs.
         spill: [f32; 3] = [4.0, 24.0, 24.0],
-        /// The share of a latency that counts if it outlasts its region, since the reader may not come at once.
+        /// The share of a latency that counts if it outlasts its region, as the reader may come later.
         wait_at_exit: f32 = 0.5,
         /// The share of a recomputed load's latency that counts, since the scheduler will hide some.
         wait_for_recomputed_load: f32 = 0.5,
@@ -64,7 +64,7 @@ tuning! {
         max_trips: f32 = 1024.0,
         /// Without branch weights, how many times more often a loop goes on than it ends.
         stay_in_loop: f32 = 31.0,
-        /// The chance that a wave skips a divergent block. Weights describe one lane, but all lanes must agree.
+        /// The chance that a wave skips a divergent block. Weights describe one lane, and all must agree.
         wave_skips: f32 = 0.125,
     }
 
@@ -78,7 +78,7 @@ tuning! {
         free_comparisons: usize = 4096,
         /// The further comparisons for each load in the window, which keeps large regions linear.
         comparisons_per_load: usize = 8,
-        /// With more readers of a physical register, its first dead write stands in for them, to keep edges linear.
+        /// With more readers of a physical register, its first dead write stands in, to keep edges linear.
         max_guarded_readers: usize = 4,
     }
 
@@ -110,7 +110,7 @@ tuning! {
         max_readers_to_scan: usize = 16,
         /// The AGPRs that early issue may fill beyond the function's need. Each costs copies.
         max_agprs: i32 = 56,
-        /// The share of its stalls that a function at best keeps with more registers. It saves hopeless trials.
+        /// The least share of its stalls that a function keeps with more registers. It saves hopeless trials.
         stalls_that_remain: f32 = 0.3,
         /// With this many registers to spare, a schedule was not held back by its limit.
         unused_room: Pressure = Pressure::new(16, 12, 0),
@@ -146,7 +146,7 @@ tuning! {
 
     /// Rematerialisation.
     remat: RematTuning {
-        /// How often it plans, applies and reschedules for one goal. Each round reschedules the tight regions.
+        /// How often it plans, applies and reschedules for one goal. A round reschedules the tight regions.
         max_rounds: usize = 4,
         /// A round that removes less than one in this many of the excess is the last, as the next gains less.
         least_progress: i64 = 8,
@@ -166,15 +166,15 @@ tuning! {
         register_price: f32 = 6.0,
         /// The same in another file, where it may well be free.
         other_register_price: f32 = 0.5,
-        /// How many registers of a cheaper full file one of a dearer is worth: a scalar spills to a mere lane.
+        /// How many registers of a cheaper full file one of a dearer is worth: a scalar spills to a lane.
         dearer_file_ratio: f32 = 4.0,
         /// Added to each move's cost, so that free moves are still ranked by what they gain.
         least_cost: f32 = 0.01,
-        /// A value that lives this long counts half as dear again as a very long one, which relieves more points.
+        /// A value that lives this long is half as dear again as a very long one, which relieves more points.
         short_range: u32 = 64,
         /// A candidate that was refused at this many points is given up, since most reasons hold everywhere.
         max_refusals: u8 = 2,
-        /// The work allowed for any plan, in candidates passed over, so that small functions are never cut short.
+        /// The work allowed for any plan, in candidates passed over, so that no small function is cut short.
         free_work: usize = 200_000,
         /// The further work for each instruction, which keeps large functions linear.
         work_per_instruction: usize = 400,

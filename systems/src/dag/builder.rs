@@ -1,8 +1,8 @@
 //! Building a DAG in one pass over a region: each node collects its predecessors.
 
 use bevy_ecs::prelude::*;
+use wavelift_components::MemoryFacts;
 use wavelift_components::target::Target;
-use wavelift_components::{MemoryFacts, ReadFunction};
 
 use super::alias::Footprints;
 use super::hints::HintOrder;
@@ -10,10 +10,10 @@ use super::memory::MemoryOrder;
 use super::physical::PhysicalOrder;
 use super::waterfall::VectorOrder;
 use super::{Dag, Edge, EdgeKind, clusters};
-use crate::cost::{DagTuning, Timing, Tuning};
+use crate::cost::{DagTuning, Timing};
 use crate::lists::Lists;
 use crate::pressure::Values;
-use crate::region::{NodeId, RegionCode, Traits, is_waterfall_head};
+use crate::region::{NodeId, RegionCode, Traits, WaterfallHeads};
 
 /// The edges found so far.
 pub(super) struct Edges<'a> {
@@ -58,26 +58,30 @@ impl Edges<'_> {
 }
 
 pub(super) struct Builder<'w> {
-    world: &'w World,
     target: Target,
     facts: &'w MemoryFacts,
+    tuning: &'w DagTuning,
+    heads: &'w WaterfallHeads,
     physical: PhysicalOrder,
 }
 
 impl<'w> Builder<'w> {
-    pub fn new(world: &'w World) -> Self {
-        Self { world, target: world.target(), facts: world.resource(), physical: PhysicalOrder::default() }
+    pub fn new(
+        target: Target,
+        facts: &'w MemoryFacts,
+        tuning: &'w DagTuning,
+        heads: &'w WaterfallHeads,
+    ) -> Self {
+        Self { target, facts, tuning, heads, physical: PhysicalOrder::default() }
     }
 
     /// The DAG of a region. With `keeps_groups`, what `SCHED_GROUP_BARRIER`s speak of keeps its order.
-    pub fn build(&mut self, region: Entity, keeps_groups: bool) -> Dag {
-        let (code, values): (&RegionCode, &Values) =
-            (self.world.component(region), self.world.component(region));
+    pub fn build(&mut self, region: Entity, code: &RegionCode, values: &Values, keeps_groups: bool) -> Dag {
         let count = code.movable;
         if count == 0 {
             return Dag::default();
         }
-        let tuning = &self.world.resource::<Tuning>().dag;
+        let tuning = self.tuning;
         let mut edges = Edges {
             tuning,
             timings: code.nodes[..count].iter().map(|node| Timing::of(self.target, node.opcode)).collect(),
@@ -90,8 +94,8 @@ impl<'w> Builder<'w> {
             .traits
             .intersects(Traits::STORE | Traits::BARRIER)
             .then(|| MemoryOrder::new(self.target, &footprints));
-        let mut hints = HintOrder::of(self.world, code, keeps_groups);
-        let mut vectors = is_waterfall_head(self.world, region).then(VectorOrder::default);
+        let mut hints = HintOrder::of(code, keeps_groups);
+        let mut vectors = self.heads.contains(region).then(VectorOrder::default);
         self.physical.clear();
         for node in (0..count).map(NodeId::new) {
             edges.node = node;

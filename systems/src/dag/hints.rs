@@ -2,7 +2,7 @@
 //!
 //! `SCHED_BARRIER mask` lets only the kinds of instruction in its mask cross. A series of
 //! `SCHED_GROUP_BARRIER mask, size, id` asks for a pipeline: `size` instructions of the first kind, then
-//! of the second, and so on. [`arrange_groups`] puts a region into that order once, and from then on edges
+//! of the second, and so on. A region is put into its [`grouped_order`] once, and from then on edges
 //! keep the instructions of those kinds as they stand.
 
 use bevy_ecs::prelude::*;
@@ -12,8 +12,8 @@ use wavelift_components::target::{Opcode, OpcodeFlags};
 
 use super::builder::{Builder, Edges};
 use super::{Dag, EdgeKind};
-use crate::edit::EditFunction;
-use crate::region::{NodeId, RegionCode, RegionMap, Traits, set_order};
+use crate::cost::Tuning;
+use crate::region::{Hint, NodeId, RegionCode, Traits};
 
 const VECTOR_MEMORY: OpcodeFlags =
     OpcodeFlags::FLAT.union(OpcodeFlags::MUBUF).union(OpcodeFlags::MTBUF).union(OpcodeFlags::IMAGE);
@@ -44,17 +44,14 @@ fn is_named(kind: usize, mask: i64) -> bool {
     KINDS[kind].2 & mask != 0
 }
 
-fn immediate(world: &World, code: &RegionCode, node: NodeId, index: usize) -> i64 {
-    world.operand(code.node(node).entity, index).and_then(|operand| operand.immediate()).unwrap_or(0)
-}
-
-fn group_hints(code: &RegionCode) -> impl Iterator<Item = NodeId> {
-    (0..code.movable).map(NodeId::new).filter(|&node| code.node(node).traits.contains(Traits::GROUP_HINT))
+fn group_hints(code: &RegionCode) -> impl Iterator<Item = &Hint> {
+    code.hints.iter().filter(|hint| {
+        hint.node.index() < code.movable && code.node(hint.node).traits.contains(Traits::GROUP_HINT)
+    })
 }
 
 /// Adds the edges that hints ask for.
 pub(super) struct HintOrder<'w> {
-    world: &'w World,
     code: &'w RegionCode,
     /// By kind: the last barrier that it may not cross, and its instructions since then.
     barriers: [(Option<NodeId>, Vec<NodeId>); KINDS.len()],
@@ -65,19 +62,11 @@ pub(super) struct HintOrder<'w> {
 }
 
 impl<'w> HintOrder<'w> {
-    pub fn of(world: &'w World, code: &'w RegionCode, keeps_groups: bool) -> Option<Self> {
+    pub fn of(code: &'w RegionCode, keeps_groups: bool) -> Option<Self> {
         code.traits.intersects(Traits::MASK_HINT | Traits::GROUP_HINT).then(|| {
-            let masks =
-                group_hints(code).filter(|_| keeps_groups).map(|hint| immediate(world, code, hint, 0));
+            let masks = group_hints(code).filter(|_| keeps_groups).map(|hint| hint.mask);
             let grouped = masks.fold(0, |all, mask| all | mask);
-            Self {
-                world,
-                code,
-                barriers: Default::default(),
-                last_barrier: None,
-                grouped,
-                last_grouped: None,
-            }
+            Self { code, barriers: Default::default(), last_barrier: None, grouped, last_grouped: None }
         })
     }
 
@@ -87,7 +76,7 @@ impl<'w> HintOrder<'w> {
             earlier.into_iter().for_each(|earlier| edges.follow(earlier, EdgeKind::Hint))
         };
         if traits.contains(Traits::MASK_HINT) {
-            let mask = immediate(self.world, self.code, node, 0);
+            let mask = self.code.hints[self.code.hints.partition_point(|hint| hint.node < node)].mask;
             follow(self.last_barrier.replace(node));
             for (_, (barrier, since)) in
                 self.barriers.iter_mut().enumerate().filter(|&(kind, _)| !is_named(kind, mask))
@@ -106,36 +95,22 @@ impl<'w> HintOrder<'w> {
     }
 }
 
-/// Puts each region with `SCHED_GROUP_BARRIER`s into the order that they ask for, as far as its
-/// dependences allow. Needs fresh values, and leaves all analyses fresh.
-pub fn arrange_groups(world: &mut World) {
-    let has_groups =
-        |region: &Entity| world.component::<RegionCode>(*region).traits.contains(Traits::GROUP_HINT);
-    let regions: Vec<Entity> =
-        world.resource::<RegionMap>().entities().iter().copied().filter(has_groups).collect();
-    for &region in &regions {
-        let dag = Builder::new(world).build(region, false);
-        let order = grouped_order(world, world.component(region), &dag);
-        set_order(world, region, order);
-        // The new order is to be the one that is gathered, since edges are drawn along that.
-        world.set_body(region, world.body(region).to_vec());
-    }
-    if !regions.is_empty() {
-        crate::analysis::refresh(world);
-    }
-}
-
+/// The order that a region's `SCHED_GROUP_BARRIER`s ask for, as far as its dependences allow.
+///
 /// Each group takes the earliest instructions of its kind that are left and stand before its hint. What
 /// they depend on comes just before them, and all the rest afterwards.
-fn grouped_order(world: &World, code: &RegionCode, dag: &Dag) -> Vec<NodeId> {
+pub fn grouped_order(world: &World, region: Entity) -> Vec<NodeId> {
+    let code: &RegionCode = world.component(region);
+    let mut builder =
+        Builder::new(world.target(), world.resource(), &world.resource::<Tuning>().dag, world.resource());
+    let dag = &builder.build(region, code, world.component(region), false);
     let mut order = Vec::with_capacity(code.nodes.len());
     let mut is_placed = bitvec![0; dag.len()];
     let mut left: [Vec<NodeId>; KINDS.len()] = Default::default();
     for node in dag.nodes().rev() {
         kind_of(code.node(node).opcode).into_iter().for_each(|kind| left[kind].push(node));
     }
-    for hint in group_hints(code) {
-        let (mask, size) = (immediate(world, code, hint, 0), immediate(world, code, hint, 1));
+    for &Hint { node: hint, mask, size } in group_hints(code) {
         for _ in 0..size {
             let named = left.iter_mut().enumerate().filter(|&(kind, _)| is_named(kind, mask));
             let firsts = named.filter_map(|(_, nodes)| {

@@ -14,15 +14,16 @@ mod physical;
 mod waterfall;
 
 use bevy_ecs::prelude::*;
+use wavelift_components::MemoryFacts;
+use wavelift_components::target::Target;
 
-pub use hints::arrange_groups;
+pub use hints::grouped_order;
 
-use crate::analysis::stale_regions;
-use crate::checkpoint::replace;
-use crate::cost::Timing;
+use crate::cost::{Timing, Tuning};
+use crate::derived::{Output, is_stale};
 use crate::lists::Lists;
 use crate::pressure::Values;
-use crate::region::NodeId;
+use crate::region::{NodeId, RegionCode, WaterfallHeads};
 use builder::Builder;
 
 /// Why one instruction must follow another. Where several reasons hold, an edge has the first of them.
@@ -123,13 +124,18 @@ impl Dag {
     }
 }
 
+type RegionParts<'a> = (Entity, &'a RegionCode, Ref<'a, Values>, Option<Ref<'a, Dag>>);
+
 /// Brings each region's [`Dag`] up to date.
-pub fn build_dags(world: &mut World) {
-    let stale = stale_regions::<Values, Dag>(world);
-    let mut builder = Builder::new(world);
-    let dags: Vec<Dag> = stale.iter().map(|&region| builder.build(region, true)).collect();
-    for (region, dag) in stale.into_iter().zip(dags) {
-        replace(world, region, dag);
+pub fn build_dags(
+    (target, memory, tuning, heads): (Res<Target>, Res<MemoryFacts>, Res<Tuning>, Res<WaterfallHeads>),
+    regions: Query<RegionParts>,
+    mut dags: Output<Dag>,
+) {
+    let mut builder = Builder::new(*target, &memory, &tuning.dag, &heads);
+    for (region, code, values, old) in &regions {
+        if is_stale(old.as_ref(), &[values.last_changed(), heads.last_changed(), tuning.last_changed()]) {
+            dags.set(region, builder.build(region, code, &values, true));
+        }
     }
-    world.increment_change_tick();
 }

@@ -1,4 +1,4 @@
-//! Edges for the [head of a waterfall loop](crate::region::is_waterfall_head), where each write of a vector
+//! Edges for the [head of a waterfall loop](crate::region::WaterfallHeads), where each write of a vector
 //! register keeps its place among all that names one.
 
 use wavelift_components::File;

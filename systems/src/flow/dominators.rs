@@ -4,6 +4,7 @@ use bevy_ecs::prelude::*;
 use wavelift_components::BlockId;
 
 use super::FlowGraph;
+use crate::derived::Derived;
 
 /// The dominator tree. A block that cannot be reached dominates nothing and is dominated by nothing.
 #[derive(Resource, Clone, Debug, Default)]
@@ -13,14 +14,13 @@ pub struct Dominators {
     subtrees: Vec<std::ops::Range<u32>>,
 }
 
-/// Makes the [`Dominators`].
-pub fn find_dominators(graph: Res<FlowGraph>, mut commands: Commands) {
-    commands.insert_resource(Dominators::of(&graph));
+/// Keeps the [`Dominators`] up to date.
+pub fn find_dominators(graph: Res<FlowGraph>, mut dominators: Derived<Dominators>) {
+    dominators.update(&[graph.last_changed()], || Dominators::of(&graph));
 }
 
 impl Dominators {
-    /// The tree of `graph`.
-    pub fn of(graph: &FlowGraph) -> Self {
+    fn of(graph: &FlowGraph) -> Self {
         let order = graph.reverse_post_order();
         let parent_ranks = parent_ranks(graph);
         let mut sizes = vec![1; order.len()];

@@ -5,10 +5,12 @@
 
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{Opcode, opcode};
-use wavelift_components::{BlockId, Operand, ReadFunction};
+use wavelift_components::{BlockId, Instructions, Layout, Successor, Successors};
 
 use super::{FlowGraph, LoopId, Loops};
-use crate::cost::Tuning;
+use crate::changes::{Change, ChangeLog};
+use crate::cost::{FrequencyTuning, Tuning};
+use crate::derived::Derived;
 use crate::lists::Lists;
 
 /// Deep nests must not overflow sums of frequencies.
@@ -17,29 +19,56 @@ const SKIP_BRANCHES: [Opcode; 3] = [opcode!("S_CBRANCH_EXECZ"), opcode!("SI_IF")
 
 /// How many times a wave runs each block for each time that it enters the function.
 #[derive(Resource, Clone, Debug, Default)]
-pub struct Frequencies(Vec<f32>);
+pub struct Frequencies {
+    by_block: Vec<f32>,
+    /// By block, where it branches when no lane is left active.
+    skips: Vec<Option<BlockId>>,
+}
 
 impl std::ops::Index<BlockId> for Frequencies {
     type Output = f32;
 
     fn index(&self, block: BlockId) -> &f32 {
-        &self.0[block.index()]
+        &self.by_block[block.index()]
     }
 }
 
-/// Makes the [`Frequencies`].
-pub fn estimate_frequencies(world: &mut World) {
-    world.insert_resource(Frequencies::of(world, world.resource(), world.resource()));
+/// Keeps the [`Frequencies`] up to date with the loops, and with the branches that end blocks.
+pub fn estimate_frequencies(
+    (graph, loops, tuning): (Res<FlowGraph>, Res<Loops>, Res<Tuning>),
+    (layout, edges, instructions): (Res<Layout>, Query<&Successors>, Instructions),
+    mut log: ResMut<ChangeLog>,
+    mut frequencies: Derived<Frequencies>,
+) {
+    let skips_as_before = |(changes, old): (&[Change], &Frequencies)| {
+        let mut edited: Vec<_> =
+            changes.iter().filter_map(|change| change.block(instructions.order())).collect();
+        edited.dedup();
+        edited.into_iter().all(|block| old.skips[block.index()] == skip_target(&instructions, block))
+    };
+    let changes = log.read::<Frequencies>();
+    if !frequencies.is_stale(&[loops.last_changed(), tuning.last_changed()])
+        && changes.zip(frequencies.get()).is_some_and(skips_as_before)
+    {
+        return;
+    }
+    let (mut chances, mut skips) = (Lists::default(), Vec::with_capacity(layout.count()));
+    for (&entity, block) in layout.entities.iter().zip((0..).map(BlockId)) {
+        let Successors(successors) = edges.get(entity).expect("a block has successors");
+        skips.push(skip_target(&instructions, block));
+        chances.push_list(edge_chances(block, successors, skips[block.index()], &loops, &tuning.frequencies));
+    }
+    frequencies.set(Frequencies::of(&graph, &loops, chances, skips, &tuning.frequencies));
 }
 
 impl Frequencies {
-    /// The frequencies of the function in `world`.
-    pub fn of(world: &World, graph: &FlowGraph, loops: &Loops) -> Self {
-        let tuning = &world.resource::<Tuning>().frequencies;
-        let mut chances = Lists::default();
-        for block in (0..graph.block_count() as u32).map(BlockId) {
-            chances.push_list(edge_chances(world, loops, block));
-        }
+    fn of(
+        graph: &FlowGraph,
+        loops: &Loops,
+        chances: Lists<f32>,
+        skips: Vec<Option<BlockId>>,
+        tuning: &FrequencyTuning,
+    ) -> Self {
         let order = graph.reverse_post_order();
         let members = order.iter().flat_map(|&block| loops.around(block).map(move |id| (id.index(), block)));
         let members = Lists::grouped(loops.count(), members);
@@ -55,7 +84,7 @@ impl Frequencies {
             flow.trips[loops[id].header.index()] = 1.0 / (1.0 - returning).max(1.0 / tuning.max_trips);
         }
         flow.send_through(order);
-        Self(flow.flow)
+        Self { by_block: flow.flow, skips }
     }
 }
 
@@ -90,12 +119,16 @@ impl Flow<'_> {
 }
 
 /// The chance that a wave takes each edge from a block.
-fn edge_chances(world: &World, loops: &Loops, block: BlockId) -> Vec<f32> {
-    let (successors, tuning) = (world.successors(block), &world.resource::<Tuning>().frequencies);
+fn edge_chances(
+    block: BlockId,
+    successors: &[Successor],
+    skip: Option<BlockId>,
+    loops: &Loops,
+    tuning: &FrequencyTuning,
+) -> Vec<f32> {
     let stays = |next| loops.innermost(block).is_some_and(|id| loops.contains(id, next));
     let has_weights = successors.iter().all(|successor| successor.weight.is_some());
-    let skipped_to = skip_target(world, block)
-        .filter(|&next| successors.len() == 2 && loops.depth(next) >= loops.depth(block));
+    let skipped_to = skip.filter(|&next| successors.len() == 2 && loops.depth(next) >= loops.depth(block));
     let mut weights: Vec<f32> = (successors.iter())
         .map(|successor| match (skipped_to, successor.weight) {
             (Some(next), _) if next == successor.block => tuning.wave_skips,
@@ -111,11 +144,8 @@ fn edge_chances(world: &World, loops: &Loops, block: BlockId) -> Vec<f32> {
 }
 
 /// Where a block branches when no lane is left active.
-fn skip_target(world: &World, block: BlockId) -> Option<BlockId> {
-    let branch = world
-        .instructions_of(block)
-        .rev()
-        .take(2)
-        .find(|&last| SKIP_BRANCHES.contains(&world.opcode(last)))?;
-    world.operands(branch).find_map(|operand| Operand::block(&operand))
+fn skip_target(instructions: &Instructions, block: BlockId) -> Option<BlockId> {
+    let mut last = instructions.order().of_block(block).rev().take(2);
+    let branch = last.find(|&last| SKIP_BRANCHES.contains(&instructions.opcode(last)))?;
+    (0..).map_while(|index| instructions.operand(branch, index)).find_map(|operand| operand.block())
 }

@@ -2,8 +2,9 @@
 
 use bevy_ecs::prelude::*;
 use bitvec::prelude::*;
-use wavelift_components::{BlockId, Layout, ReadFunction};
+use wavelift_components::{BlockId, Layout, Successors};
 
+use crate::derived::Derived;
 use crate::lists::Lists;
 
 /// The control-flow graph.
@@ -15,26 +16,29 @@ pub struct FlowGraph {
     ranks: Vec<Option<u32>>,
 }
 
-/// Makes the [`FlowGraph`].
-pub fn build_flow_graph(world: &mut World) {
-    world.insert_resource(FlowGraph::of(world));
+/// Keeps the [`FlowGraph`] up to date with the blocks and their edges.
+pub fn build_flow_graph(layout: Res<Layout>, edges: Query<Ref<Successors>>, mut graph: Derived<FlowGraph>) {
+    if graph.is_stale(&[layout.last_changed()])
+        || edges.iter().any(|edges| graph.is_stale(&[edges.last_changed()]))
+    {
+        graph.set(FlowGraph::of(&layout, &edges));
+    }
 }
 
 impl FlowGraph {
-    /// The graph of the function in `world`.
-    pub fn of(world: &World) -> Self {
-        let count = world.resource::<Layout>().count();
+    fn of(layout: &Layout, edges: &Query<Ref<Successors>>) -> Self {
+        let count = layout.count();
         let mut successors = Lists::with_capacity(count, 2 * count);
-        for block in (0..count as u32).map(BlockId) {
-            successors.push_list(world.successors(block).iter().map(|successor| successor.block));
+        for &block in &layout.entities {
+            let edges = edges.get(block).expect("a block has successors");
+            successors.push_list(edges.0.iter().map(|successor| successor.block));
         }
-        let edges = world
-            .blocks()
+        let edges = layout
+            .order
             .iter()
             .flat_map(|&from| successors[from.index()].iter().map(move |to| (to.index(), from)));
         let predecessors = Lists::grouped(count, edges);
-        let order =
-            world.blocks().first().map_or(Vec::new(), |&entry| reverse_post_order(&successors, entry));
+        let order = layout.order.first().map_or(Vec::new(), |&entry| reverse_post_order(&successors, entry));
         let mut ranks = vec![None; count];
         for (block, rank) in order.iter().zip(0..) {
             ranks[block.index()] = Some(rank);

@@ -4,6 +4,7 @@ use bevy_ecs::prelude::*;
 use wavelift_components::BlockId;
 
 use super::{Dominators, FlowGraph};
+use crate::derived::Derived;
 use crate::ids::index_type;
 
 index_type! {
@@ -30,14 +31,13 @@ pub struct Loops {
     is_reducible: bool,
 }
 
-/// Makes the [`Loops`].
-pub fn find_loops(graph: Res<FlowGraph>, dominators: Res<Dominators>, mut commands: Commands) {
-    commands.insert_resource(Loops::of(&graph, &dominators));
+/// Keeps the [`Loops`] up to date.
+pub fn find_loops(graph: Res<FlowGraph>, dominators: Res<Dominators>, mut loops: Derived<Loops>) {
+    loops.update(&[dominators.last_changed()], || Loops::of(&graph, &dominators));
 }
 
 impl Loops {
-    /// The loops of `graph`.
-    pub fn of(graph: &FlowGraph, dominators: &Dominators) -> Self {
+    fn of(graph: &FlowGraph, dominators: &Dominators) -> Self {
         let mut found =
             Self { loops: Vec::new(), innermost: vec![None; graph.block_count()], is_reducible: true };
         for &header in graph.reverse_post_order().iter().rev() {

@@ -1,4 +1,4 @@
-//! Analyses of the control-flow graph. Each is a resource, made by a system of its own.
+//! Analyses of the control-flow graph. Each is a resource, which a system of its own keeps up to date.
 
 mod dominators;
 mod frequencies;

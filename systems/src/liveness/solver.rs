@@ -1,122 +1,134 @@
-//! Solving one register's live range.
+//! Which lanes of one register are live at the ends of each block.
 //!
 //! Lanes are first spread backwards from their reads to their writes. If any reach a point where they
 //! hold no value, a second, forward pass keeps only those that a write can reach.
 
-use smallvec::SmallVec;
+use wavelift_components::BlockId;
 use wavelift_components::target::LaneMask;
-use wavelift_components::{LaneUse, LiveLanes, RegionId, Segment};
 
-use crate::region::RegionMap;
+use crate::flow::FlowGraph;
+use crate::points::BlockOrder;
 
-/// The state of one region for the register in hand.
+/// The lanes that are live at the ends of a block.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct BlockLanes {
+    pub entry: LaneMask,
+    pub exit: LaneMask,
+}
+
+/// What one block does with the register.
 #[derive(Clone, Copy, Default)]
-struct Cell {
-    live: LiveLanes,
-    cleared: LaneMask,
+pub(super) struct BlockEffect {
+    /// Lanes read before the block writes them.
+    pub exposed: LaneMask,
+    /// Lanes that lose the value they came in with.
+    pub killed: LaneMask,
+    /// Lanes that leave with a value written here.
+    pub written: LaneMask,
+}
+
+#[derive(Clone, Copy, Default)]
+struct State {
+    live: BlockLanes,
+    killed: LaneMask,
     written: LaneMask,
+    is_touched: bool,
 }
 
 pub(super) struct Solver<'a> {
-    map: &'a RegionMap,
-    cells: Vec<Cell>,
-    /// The regions in which anything is live.
-    touched: Vec<RegionId>,
-    pending: Vec<RegionId>,
+    graph: &'a FlowGraph,
+    order: &'a BlockOrder,
+    /// By block.
+    states: Vec<State>,
+    /// The blocks that name the register, or in which it is live.
+    touched: Vec<BlockId>,
+    pending: Vec<BlockId>,
 }
 
 impl<'a> Solver<'a> {
-    pub fn new(map: &'a RegionMap) -> Self {
-        Self { map, cells: vec![Cell::default(); map.count()], touched: Vec::new(), pending: Vec::new() }
+    pub fn new(graph: &'a FlowGraph, order: &'a BlockOrder) -> Self {
+        let states = vec![State::default(); graph.block_count()];
+        Self { graph, order, states, touched: Vec::new(), pending: Vec::new() }
     }
 
-    pub fn solve(&mut self, uses: &[(RegionId, LaneUse)]) -> SmallVec<[Segment; 3]> {
-        for (region, usage) in uses {
-            let cell = &mut self.cells[region.index()];
-            cell.cleared |= usage.cleared;
-            cell.written |= usage.written;
-        }
-        for &(region, usage) in uses {
-            self.need(region, LiveLanes { entry: usage.exposed, exit: usage.read_at_exit });
-        }
-        let map = self.map;
-        let mut reaches_no_value = false;
-        while let Some(region) = self.pending.pop() {
-            let (predecessors, exit) = (map.predecessors(region), self.cells[region.index()].live.entry);
-            reaches_no_value |= predecessors.is_empty() || region == RegionId(0);
-            for &predecessor in predecessors {
-                self.need(predecessor, LiveLanes { entry: LaneMask::NONE, exit });
-            }
-        }
-        let cell = |region: &RegionId| self.cells[region.index()];
-        reaches_no_value |= uses
-            .iter()
-            .map(|(region, _)| cell(region))
-            .any(|cell| (cell.live.exit & cell.cleared & !cell.written).any());
-        self.sort_touched();
-        if reaches_no_value {
-            self.keep_written_lanes();
-        }
-        let segments = self.segments();
-        for region in self.touched.drain(..).chain(uses.iter().map(|&(region, _)| region)) {
-            self.cells[region.index()] = Cell::default();
-        }
-        segments
+    /// Enters what a block does. All effects must be entered before any read at an exit.
+    #[inline]
+    pub fn add_effect(&mut self, block: BlockId, effect: BlockEffect) {
+        let state = &mut self.states[block.index()];
+        (state.killed, state.written) = (effect.killed, effect.written);
+        self.need(block, BlockLanes { entry: effect.exposed, exit: LaneMask::NONE });
     }
 
     #[inline]
-    fn need(&mut self, region: RegionId, lanes: LiveLanes) {
-        let cell = &mut self.cells[region.index()];
-        let before = cell.live;
-        cell.live.exit |= lanes.exit;
-        cell.live.entry |= lanes.entry | lanes.exit & !cell.cleared;
-        if before == LiveLanes::default() && cell.live != before {
-            self.touched.push(region);
+    pub fn add_read_at_exit(&mut self, block: BlockId, lanes: LaneMask) {
+        self.need(block, BlockLanes { entry: LaneMask::NONE, exit: lanes });
+    }
+
+    /// Calls `visit` in order with each block that names the register or has it live, and starts afresh.
+    /// With `needs_write`, lanes that no write reaches are not live.
+    #[inline]
+    pub fn solve(&mut self, needs_write: bool, mut visit: impl FnMut(BlockId, BlockLanes)) {
+        let (graph, mut reaches_no_value) = (self.graph, false);
+        while let Some(block) = self.pending.pop() {
+            let (predecessors, lanes) = (graph.predecessors(block), self.states[block.index()].live.entry);
+            reaches_no_value |= predecessors.is_empty() || self.order.rank(block) == 0;
+            for &predecessor in predecessors {
+                self.add_read_at_exit(predecessor, lanes);
+            }
         }
-        if cell.live.entry != before.entry {
-            self.pending.push(region);
+        self.sort_touched();
+        let leaves_no_value = |block: &BlockId| {
+            let state = &self.states[block.index()];
+            (state.live.exit & state.killed & !state.written).any()
+        };
+        if needs_write && (reaches_no_value || self.touched.iter().any(leaves_no_value)) {
+            self.keep_written_lanes();
+        }
+        for block in self.touched.drain(..) {
+            visit(block, std::mem::take(&mut self.states[block.index()]).live);
+        }
+    }
+
+    #[inline]
+    fn need(&mut self, block: BlockId, lanes: BlockLanes) {
+        let state = &mut self.states[block.index()];
+        let before = state.live.entry;
+        state.live.exit |= lanes.exit;
+        state.live.entry |= lanes.entry | lanes.exit & !state.killed;
+        if !std::mem::replace(&mut state.is_touched, true) {
+            self.touched.push(block);
+        }
+        if state.live.entry != before {
+            self.pending.push(block);
         }
     }
 
     /// Ranges are mostly dense, and then a scan is faster than a sort.
     fn sort_touched(&mut self) {
-        let (Some(&first), Some(&last)) = (self.touched.iter().min(), self.touched.iter().max()) else {
-            return;
-        };
-        if last.index() - first.index() > 4 * self.touched.len() {
-            return self.touched.sort_unstable();
+        let ranks = self.touched.iter().map(|&block| self.order.rank(block) as usize);
+        let (first, last) =
+            ranks.fold((usize::MAX, 0), |(first, last), rank| (first.min(rank), last.max(rank)));
+        if self.touched.len() < 2 || last - first > 4 * self.touched.len() {
+            return self.touched.sort_unstable_by_key(|&block| self.order.rank(block));
         }
         self.touched.clear();
-        let is_live = |region: &RegionId| self.cells[region.index()].live != LiveLanes::default();
-        self.touched.extend((first.0..=last.0).map(RegionId).filter(is_live));
+        let spanned = self.order.blocks()[first..=last].iter();
+        self.touched.extend(spanned.filter(|block| self.states[block.index()].is_touched));
     }
 
     fn keep_written_lanes(&mut self) {
         let needed: Vec<_> =
-            self.touched.iter().map(|region| std::mem::take(&mut self.cells[region.index()].live)).collect();
+            self.touched.iter().map(|block| std::mem::take(&mut self.states[block.index()].live)).collect();
         let mut is_changing = true;
         while std::mem::take(&mut is_changing) {
-            for (&region, needed) in self.touched.iter().zip(&needed) {
+            for (&block, needed) in self.touched.iter().zip(&needed) {
                 let arriving =
-                    self.map.predecessors(region).iter().map(|from| self.cells[from.index()].live.exit);
+                    self.graph.predecessors(block).iter().map(|from| self.states[from.index()].live.exit);
                 let entry = arriving.fold(LaneMask::NONE, |all, lanes| all | lanes) & needed.entry;
-                let cell = &mut self.cells[region.index()];
-                let live = LiveLanes { entry, exit: (entry & !cell.cleared | cell.written) & needed.exit };
-                is_changing |= std::mem::replace(&mut cell.live, live) != live;
+                let state = &mut self.states[block.index()];
+                let live = BlockLanes { entry, exit: (entry & !state.killed | state.written) & needed.exit };
+                is_changing |= std::mem::replace(&mut state.live, live) != live;
             }
         }
-    }
-
-    fn segments(&self) -> SmallVec<[Segment; 3]> {
-        let mut segments: SmallVec<[Segment; 3]> = SmallVec::new();
-        for &region in &self.touched {
-            let lanes = self.cells[region.index()].live;
-            match segments.last_mut() {
-                Some(last) if last.lanes == lanes && last.last.0 + 1 == region.0 => last.last = region,
-                _ if lanes == LiveLanes::default() => {}
-                _ => segments.push(Segment { first: region, last: region, lanes }),
-            }
-        }
-        segments
     }
 }

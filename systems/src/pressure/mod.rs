@@ -1,47 +1,47 @@
 //! Register pressure.
 //!
-//! There are two ways to it. [`pressure_at_instructions`] walks lanes through the code as it stands, and
-//! counts as LLVM does, but that a result of an `av_` class may take a dying operand's VGPR. [`Values`] splits a
-//! region into single-assignment values, whose lifetimes can be followed cheaply through any order that a
-//! scheduler tries.
+//! [`pressure_at_instructions`] sums the live ranges of the code as it stands. It counts as LLVM does, but
+//! that a result of an `av_` class may take a dying operand's VGPR. [`Values`] is a region's dense view of
+//! the same: single-assignment values, which can be followed cheaply through any trial order.
 
-mod exact;
 mod headroom;
+mod profile;
 mod target;
 mod values;
 
 use bevy_ecs::prelude::*;
-use wavelift_components::target::Limits;
+use bevy_ecs::system::SystemParam;
+use wavelift_components::target::{KernelAttributes, Limits, Target};
 use wavelift_components::{Pressure, ReadFunction};
 
-pub use exact::{InstructionPressure, live_before, max_pressure, pressure_at_instructions};
 pub(crate) use headroom::Headroom;
+pub use profile::{InstructionPressure, live_before, max_pressure, pressure_at_instructions};
 pub use target::PressureTarget;
 pub use values::{Value, ValueId, Values};
 
-use crate::analysis::stale_regions;
-use crate::checkpoint::replace;
-use crate::liveness::{PassingThrough, RegionLiveness};
-use crate::region::{Order, RegionMap};
+use crate::derived::{Derived, Output, is_stale};
+use crate::region::{Order, PassingThrough, RegionCode, RegionLiveness, RegionMap};
 
 /// The highest pressure in a region in its present order, without what is [`PassingThrough`].
 #[derive(Component, Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Peak(pub Pressure);
 
-/// Makes the function's [`Limits`] from its target and attributes.
-pub fn find_limits(world: &mut World) {
-    world.insert_resource(Limits::new(world.target(), world.resource()));
+/// Keeps the function's [`Limits`] up to date with its target and attributes.
+pub fn find_limits(target: Res<Target>, attributes: Res<KernelAttributes>, mut limits: Derived<Limits>) {
+    limits.update(&[target.last_changed(), attributes.last_changed()], || Limits::new(*target, &attributes));
 }
 
+type RegionParts<'a> = (Entity, &'a RegionCode, &'a Order, Ref<'a, RegionLiveness>, Option<Ref<'a, Values>>);
+
 /// Brings each region's [`Values`] and [`Peak`] up to date.
-pub fn track_pressure(world: &mut World) {
-    for region in stale_regions::<RegionLiveness, Values>(world) {
-        let values = Values::of(world.component(region), world.component(region));
-        let peak = Peak(values.peak(&world.component::<Order>(region).0));
-        replace(world, region, values);
-        replace(world, region, peak);
+pub fn track_pressure(regions: Query<RegionParts>, mut values: Output<Values>, mut peaks: Output<Peak>) {
+    for (region, code, Order(order), liveness, old) in &regions {
+        if is_stale(old.as_ref(), &[liveness.last_changed()]) {
+            let new = Values::of(code, &liveness);
+            peaks.set(region, Peak(new.peak(order)));
+            values.set(region, new);
+        }
     }
-    world.increment_change_tick();
 }
 
 /// The highest pressure in a region, with what is passing through.
@@ -53,4 +53,20 @@ pub fn region_peak(world: &World, region: Entity) -> Pressure {
 pub fn function_peak(world: &World) -> Pressure {
     let peaks = world.resource::<RegionMap>().entities().iter().map(|&region| region_peak(world, region));
     peaks.fold(Pressure::ZERO, Pressure::max)
+}
+
+/// The regions' peaks, for a system.
+#[derive(SystemParam)]
+pub struct Peaks<'w, 's> {
+    map: Res<'w, RegionMap>,
+    regions: Query<'w, 's, (&'static Peak, &'static PassingThrough)>,
+}
+
+impl Peaks<'_, '_> {
+    /// As [`function_peak`].
+    pub fn highest(&self) -> Pressure {
+        let peaks =
+            self.regions.iter_many(self.map.entities()).flatten().map(|(peak, through)| peak.0 + through.0);
+        peaks.fold(Pressure::ZERO, Pressure::max)
+    }
 }

@@ -9,10 +9,11 @@ use bevy_ecs::prelude::*;
 use wavelift_components::target::LaneMask;
 use wavelift_components::{File, Pressure, RegisterFlags};
 
+use super::Peak;
 use crate::ids::index_type;
 use crate::lists::Lists;
-use crate::liveness::RegionLiveness;
-use crate::region::{LocalReg, NodeId, Reference, RegionCode};
+
+use crate::region::{LocalReg, NodeId, Reference, RegionCode, RegionLiveness};
 
 index_type! {
     /// A value of one region.
@@ -59,6 +60,7 @@ impl Value {
 
 /// A region's values, and who reads and writes them.
 #[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
+#[require(Peak)]
 pub struct Values {
     /// Those that come in, then those of each node in turn.
     values: Vec<Value>,
@@ -216,7 +218,7 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn new(code: &'a RegionCode, RegionLiveness(ends): &RegionLiveness) -> Self {
+    fn new(code: &'a RegionCode, RegionLiveness { lanes: ends, .. }: &RegionLiveness) -> Self {
         let mut cuts: Vec<Cuts> =
             ends.iter().map(|lanes| Cuts { starts: 1, first_atom: 0, defined: lanes.entry }).collect();
         for reference in code.references.items() {
@@ -306,7 +308,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn finish(mut self, RegionLiveness(ends): &RegionLiveness) -> Values {
+    fn finish(mut self, RegionLiveness { lanes: ends, .. }: &RegionLiveness) -> Values {
         self.built.first_written.push(self.built.values.len() as u32);
         for (cuts, lanes) in self.cuts.iter().zip(ends).filter(|(_, lanes)| lanes.exit.any()) {
             for value in cuts.atoms(lanes.exit & cuts.defined).filter_map(|(atom, _)| self.current[atom]) {

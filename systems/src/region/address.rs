@@ -54,11 +54,16 @@ pub struct Address {
 }
 
 impl Address {
-    pub(super) fn of(target: Target, node: NodeId, opcode: Opcode, operands: &[Operand]) -> Option<Self> {
+    pub(super) fn of(
+        target: Target,
+        node: NodeId,
+        opcode: Opcode,
+        operand_at: impl Fn(usize) -> Option<Operand>,
+    ) -> Option<Self> {
         let &(encoding, names) = BASES.iter().find(|(encoding, _)| opcode.flags().intersects(*encoding))?;
         let (field, size) = (target.offset_field(opcode)?, opcode.access_bytes()?);
-        let operand = |name| operands.get(opcode.operand_index(name)?);
-        let setting = |name| operand(name).map_or(Some(0), Operand::immediate);
+        let operand = |name| operand_at(opcode.operand_index(name)?);
+        let setting = |name| operand(name).map_or(Some(0), |operand| operand.immediate());
         // GDS addresses start from `$m0`, and swizzling scatters the bytes of a buffer.
         if setting(OperandName::Gds)? != 0 || setting(OperandName::Swz)? != 0 {
             return None;
@@ -72,7 +77,7 @@ impl Address {
         for (part, operand) in
             base.iter_mut().zip(names).filter_map(|(part, &name)| Some((part, operand(name)?)))
         {
-            *part = BasePart::of(operand)?;
+            *part = BasePart::of(&operand)?;
         }
         let kind = AddressKind {
             encoding: encoding | opcode.flags() & (OpcodeFlags::FLAT_GLOBAL | OpcodeFlags::FLAT_SCRATCH),

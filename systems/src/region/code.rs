@@ -2,14 +2,14 @@
 
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{LaneMask, Opcode, PhysReg};
-use wavelift_components::{AccessRange, BlockId, File, LaneUse, RegisterFlags, VirtualReg};
+use wavelift_components::{AccessRange, File, InstructionId, RegisterFlags, VirtualReg};
 
 use super::{Address, Traits};
 use crate::ids::index_type;
 use crate::lists::Lists;
 
 index_type! {
-    /// An instruction of one region, other than a debug instruction, by its place when the region was gathered.
+    /// An instruction of one region, other than a debug instruction, by its place when it was gathered.
     pub NodeId
 }
 
@@ -23,6 +23,8 @@ index_type! {
 pub struct Node {
     /// Its entity.
     pub entity: Entity,
+    /// Its id.
+    pub id: InstructionId,
     /// Its opcode.
     pub opcode: Opcode,
     /// What schedulers need to know of it.
@@ -72,6 +74,17 @@ impl PhysicalReference {
     }
 }
 
+/// A `SCHED_BARRIER` that lets something cross, or a `SCHED_GROUP_BARRIER`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hint {
+    /// The instruction.
+    pub node: NodeId,
+    /// The kinds of instruction that it speaks of.
+    pub mask: i64,
+    /// How many of them a group takes.
+    pub size: i64,
+}
+
 /// A virtual register that a region names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LocalRegister {
@@ -81,13 +94,13 @@ pub struct LocalRegister {
     pub file: File,
     /// All its lanes.
     pub lanes: LaneMask,
-    /// What the region does with them.
-    pub usage: LaneUse,
+    /// Those that an `undef` write leaves without a value at the end of the region, as it was gathered.
+    pub lost: LaneMask,
 }
 
 /// A region in dense arrays, indexed by [`NodeId`] and [`LocalReg`].
 ///
-/// It stays valid when the region is reordered through [`set_order`](super::set_order).
+/// It stays valid when the region is reordered through [`set_order`](crate::reorder::set_order).
 #[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
 pub struct RegionCode {
     /// The instructions.
@@ -102,12 +115,11 @@ pub struct RegionCode {
     pub physical: Lists<PhysicalReference>,
     /// The virtual registers named.
     pub registers: Vec<LocalRegister>,
-    /// What PHIs read, with the block at whose end they read it.
-    pub phi_inputs: Vec<(BlockId, VirtualReg, LaneMask)>,
+
     /// The addresses that are a base and an offset, in order.
     pub addresses: Vec<Address>,
-    /// Debug instructions, each with the number of nodes before it.
-    pub debug: Vec<(u32, Entity)>,
+    /// The scheduling hints, in order.
+    pub hints: Vec<Hint>,
 }
 
 impl RegionCode {
@@ -117,9 +129,18 @@ impl RegionCode {
         &self.nodes[node.index()]
     }
 
-    /// The debug instructions that come after exactly `count` nodes.
-    pub fn debug_after(&self, count: u32) -> impl Iterator<Item = Entity> {
-        let rest = &self.debug[self.debug.partition_point(|&(before, _)| before < count)..];
-        rest.iter().take_while(move |&&(before, _)| before == count).map(|&(_, entity)| entity)
+    pub(super) fn clear(&mut self) {
+        let Self { nodes, movable, traits, references, physical, registers, addresses, hints } = self;
+        (*movable, *traits) = (0, Traits::empty());
+        nodes.clear();
+        references.clear();
+        physical.clear();
+        registers.clear();
+        addresses.clear();
+        hints.clear();
     }
 }
+
+/// The order that a region's nodes stand in now.
+#[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
+pub struct Order(pub Vec<NodeId>);

@@ -1,65 +1,44 @@
-//! The regions of a function in one order, and the edges between them.
+//! The regions of a function, in the order of program points.
 
 use std::ops::Range;
 
-use bevy_ecs::change_detection::Tick;
 use bevy_ecs::prelude::*;
-use wavelift_components::{BlockId, ReadFunction, RegionId};
+use wavelift_components::{BlockId, InstructionId, InstructionOrder, ReadFunction};
 
-use crate::flow::{FlowGraph, Loops};
-use crate::lists::Lists;
+use super::RegionCode;
+use crate::ids::index_type;
 
-/// The regions by [`RegionId`]. Those that cannot be reached come last.
-#[derive(Resource, Clone, Debug, Default)]
+index_type! {
+    /// A region's place in the order of program points. It changes when an earlier region splits.
+    pub RegionId
+}
+
+/// A stretch of one block's instructions.
+#[derive(Component, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Region {
+    /// The block.
+    pub block: BlockId,
+}
+
+/// The regions by [`RegionId`]. Each block has at least one.
+#[derive(Resource, Clone, Debug, Default, PartialEq, Eq)]
 pub struct RegionMap {
     entities: Vec<Entity>,
     blocks: Vec<BlockId>,
     by_block: Vec<Range<u32>>,
-    predecessors: Lists<RegionId>,
-    successors: Lists<RegionId>,
-    graph_tick: Tick,
 }
 
 impl RegionMap {
-    pub(super) fn of(world: &World) -> Self {
-        let graph = world.resource_ref::<FlowGraph>();
-        let mut map = Self {
-            by_block: vec![0..0; graph.block_count()],
-            graph_tick: graph.last_changed(),
-            ..Self::default()
-        };
-        for block in block_order(world, &graph, world.resource()) {
-            let first = map.entities.len() as u32;
-            map.entities.extend(world.regions_of(block));
-            map.blocks.resize(map.entities.len(), block);
-            map.by_block[block.index()] = first..map.entities.len() as u32;
-        }
-        let mut successors = Lists::with_capacity(map.count(), map.count());
-        for (region, &block) in map.ids().zip(&map.blocks) {
-            if region == map.last_of(block) {
-                successors.push_list(graph.successors(block).iter().map(|&next| map.first_of(next)));
-            } else {
-                successors.push_list([RegionId(region.0 + 1)]);
-            }
-        }
-        let edges = successors
-            .iter()
-            .zip(map.ids())
-            .flat_map(|(list, from)| list.iter().map(move |to| (to.index(), from)));
-        map.predecessors = Lists::grouped(map.count(), edges);
-        Self { successors, ..map }
+    pub(super) fn new(block_count: usize) -> Self {
+        Self { by_block: vec![0..0; block_count], ..Self::default() }
     }
 
-    /// Whether the blocks and their regions are still those that were numbered.
-    pub(super) fn is_current(&self, world: &World) -> bool {
-        let has_its_regions = |&block: &BlockId| {
-            let ids = self.by_block.get(block.index());
-            ids.is_some_and(|ids| {
-                self.entities[ids.start as usize..ids.end as usize] == *world.regions_of(block)
-            })
-        };
-        world.resource_ref::<FlowGraph>().last_changed() == self.graph_tick
-            && world.blocks().iter().all(has_its_regions)
+    /// Adds the regions of the next block.
+    pub(super) fn push(&mut self, block: BlockId, regions: &[Entity]) {
+        let first = self.entities.len() as u32;
+        self.entities.extend_from_slice(regions);
+        self.blocks.resize(self.entities.len(), block);
+        self.by_block[block.index()] = first..self.entities.len() as u32;
     }
 
     /// How many regions there are.
@@ -87,6 +66,13 @@ impl RegionMap {
         self.blocks[region.index()]
     }
 
+    /// A block's regions, in order. A block that is newer than the map has none.
+    pub fn of_block(&self, block: BlockId) -> &[Entity] {
+        self.by_block
+            .get(block.index())
+            .map_or(&[], |ids| &self.entities[ids.start as usize..ids.end as usize])
+    }
+
     /// A block's first region.
     pub fn first_of(&self, block: BlockId) -> RegionId {
         RegionId(self.by_block[block.index()].start)
@@ -96,29 +82,16 @@ impl RegionMap {
     pub fn last_of(&self, block: BlockId) -> RegionId {
         RegionId(self.by_block[block.index()].end - 1)
     }
-
-    /// The regions that can run just before this one.
-    #[inline]
-    pub fn predecessors(&self, region: RegionId) -> &[RegionId] {
-        &self.predecessors[region.index()]
-    }
-
-    /// The regions that can run just after this one.
-    #[inline]
-    pub fn successors(&self, region: RegionId) -> &[RegionId] {
-        &self.successors[region.index()]
-    }
 }
 
-/// The reverse post-order, with each loop's blocks drawn together at its header.
-fn block_order(world: &World, graph: &FlowGraph, loops: &Loops) -> Vec<BlockId> {
-    let mut order = graph.reverse_post_order().to_vec();
-    order.sort_by_cached_key(|&block| {
-        let mut ranks: Vec<_> = loops.around(block).map(|id| graph.rank(loops[id].header)).collect();
-        ranks.reverse();
-        ranks.push(graph.rank(block));
-        ranks
-    });
-    order.extend(world.blocks().iter().filter(|&&block| graph.rank(block).is_none()));
-    order
+/// The region that holds an instruction, in a function whose regions are fresh.
+pub fn region_of(world: &World, instruction: Entity) -> Entity {
+    let (order, id) = (world.resource::<InstructionOrder>(), *world.component::<InstructionId>(instruction));
+    let regions = world.resource::<RegionMap>().of_block(order.block(id));
+    // Each region but a block's last ends with a pinned node, which keeps its place in every order.
+    let ends_earlier = |&region: &Entity| {
+        let last = world.component::<RegionCode>(region).nodes.last();
+        last.is_some_and(|last| order.label(last.id) < order.label(id))
+    };
+    regions[regions[..regions.len() - 1].partition_point(ends_earlier)]
 }

@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use bitflags::bitflags;
 use wavelift_components::target::{Opcode, OpcodeFlags, OpcodeRoles, PhysReg, opcode};
-use wavelift_components::{AccessFlags, AddressSpace, Instruction, InstructionFlags, MemoryAccess, Operand};
+use wavelift_components::{AccessFlags, AddressSpace, Instruction, InstructionFlags, MemoryAccess};
+
+use crate::uses::Named;
 
 bitflags! {
     /// What an instruction is to a scheduler.
@@ -80,10 +82,16 @@ const FLAG_TRAITS: [(OpcodeFlags, Traits); 6] = [
 ];
 
 impl Traits {
-    /// The traits that do not come from an instruction's registers.
-    pub(super) fn of(instruction: Instruction, operands: &[Operand], accesses: &[MemoryAccess]) -> Self {
+    /// The traits that do not come from the registers that need ordering.
+    #[inline]
+    pub(super) fn of(
+        instruction: Instruction,
+        operands: impl Iterator<Item = Named> + Clone,
+        immediate: impl Fn(usize) -> Option<i64>,
+        accesses: &[MemoryAccess],
+    ) -> Self {
         let Instruction { opcode, flags } = instruction;
-        let immediate = |index: usize| operands.get(index).and_then(Operand::immediate);
+
         let mut traits = match opcode {
             SCHED_BARRIER if immediate(0) == Some(0) => Self::PINNED,
             SCHED_BARRIER => Self::MASK_HINT,
@@ -94,7 +102,7 @@ impl Traits {
             }
             Opcode::INLINEASM => Self::CROSS_LANE | Self::BARRIER,
             Opcode::PHI => Self::PINNED,
-            Opcode::COPY if operands.iter().take(2).any(is_allocatable_physical) => Self::PINNED,
+            Opcode::COPY if operands.clone().take(2).any(is_allocatable_physical) => Self::PINNED,
             _ => Self::of_opcode(opcode) | Self::of_accesses(opcode.flags(), accesses),
         };
         if opcode.flags().contains(OpcodeFlags::MAY_RAISE_FP_EXCEPTION)
@@ -105,7 +113,27 @@ impl Traits {
         if instruction.is_bundled() {
             traits |= Self::PINNED;
         }
-        traits
+        operands.map(Self::of_operand).fold(traits, Self::union)
+    }
+
+    #[inline]
+    fn of_operand(operand: Named) -> Self {
+        match operand {
+            Named::Register(register)
+                if matches!(
+                    register.physical_reg(),
+                    Some(PhysReg::EXEC | PhysReg::EXEC_LO | PhysReg::EXEC_HI)
+                ) =>
+            {
+                match (register.is_def(), register.is_implicit()) {
+                    (true, _) => Self::WRITES_EXEC | Self::PINNED,
+                    (false, true) => Self::READS_EXEC,
+                    (false, false) => Self::READS_EXEC | Self::READS_EXEC_AS_DATA,
+                }
+            }
+            Named::Mask(_) => Self::CLOBBERS,
+            _ => Self::empty(),
+        }
     }
 
     #[inline]
@@ -159,7 +187,7 @@ impl Traits {
 
 /// Arguments and results are copied from and to fixed registers. Such copies stay where they are, next
 /// to the entry or the call, so that those registers are tied up no longer than they must be.
-fn is_allocatable_physical(operand: &Operand) -> bool {
+fn is_allocatable_physical(operand: Named) -> bool {
     operand
         .register()
         .and_then(|register| register.physical_reg())

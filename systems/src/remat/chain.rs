@@ -9,10 +9,9 @@ use wavelift_components::File;
 
 use super::Refusal;
 use super::graph::{DefUseGraph, DwordValueId, PlanInstruction, PlanOperandId};
-use super::linear::Position;
 use super::purity::{self, Needs};
 use crate::cost::Timing;
-use crate::region::is_waterfall_head;
+use crate::points::Position;
 
 /// What a chain is for.
 #[derive(Clone, Copy, Debug)]
@@ -51,7 +50,7 @@ impl Chain {
 }
 
 impl DefUseGraph<'_> {
-    /// Plans to recompute, at `site`, what `readers` read. The site may move up a little, to where `$scc` is free.
+    /// Plans to recompute, at `site`, what `readers` read. The site may move up to where `$scc` is free.
     pub fn chain(
         &mut self,
         readers: &[PlanOperandId],
@@ -63,7 +62,7 @@ impl DefUseGraph<'_> {
         }
         let mut chain = Chain { site, ..Chain::default() };
         readers.iter().try_for_each(|&reader| self.recompute_read(reader, true, &mut chain, purpose, 0))?;
-        if is_waterfall_head(self.linear.world, self.linear.map.entity(self.linear.region(site)))
+        if self.linear.is_in_waterfall_head(site)
             && chain
                 .instructions
                 .iter()
@@ -81,7 +80,7 @@ impl DefUseGraph<'_> {
         }
     }
 
-    /// Adds all that a read sees. It is `is_user` if it stays where it is, and else part of a repeated instruction.
+    /// Adds all that a read sees. A user stays in place; any other read is a repeated instruction's.
     fn recompute_read(
         &mut self,
         read: PlanOperandId,

@@ -1,20 +1,19 @@
 //! From a plan to edits of the world.
 
-use ahash::AHashSet;
-use bevy_ecs::entity::{EntityHashMap, EntityHashSet};
 use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
 use wavelift_components::target::{LaneMask, PhysReg, SubReg};
 use wavelift_components::{
-    Annotations, Instruction, Operand, ReadFunction, RegisterFlags, RegisterOperand, VirtualReg,
+    Annotations, Instruction, InstructionId, Operand, ReadFunction, RegisterFlags, RegisterOperand,
+    VirtualReg,
 };
 
 use super::Rematerialiser;
 use super::graph::{PlanInstruction, PlanOperandId};
 use super::narrow::{Shape, is_wide_copy, narrow_copy, narrow_load};
 use crate::analysis::refresh;
-use crate::edit::EditFunction;
-use crate::region::{Order, RegionCode, RegionMap, Traits};
+use crate::edit::Editor;
+use crate::uses::Named;
 
 /// An operand that is to name another register.
 #[derive(Clone, Copy)]
@@ -112,30 +111,38 @@ impl Edits {
 
     /// Makes the edits, in a way that a checkpoint can undo, and refreshes the analyses.
     pub fn apply(self, world: &mut World) {
-        let created = self.prepare_insertions(world);
-        let mut shapes = self.create_registers(world, &created);
-        let mut inserted: EntityHashMap<Vec<Entity>> = EntityHashMap::new();
-        for (insertion, mut new) in self.insertions.iter().zip(created) {
+        let copies = self.prepare_insertions(world);
+        let mut editor = Editor::new(world);
+        let id =
+            |editor: &Editor, instruction: Entity| *editor.world().component::<InstructionId>(instruction);
+        let mut shapes = self.create_registers(&mut editor, &copies);
+        for (insertion, mut copy) in self.insertions.iter().zip(copies) {
             for retarget in &insertion.operands {
-                self.retarget(&mut new.operands[retarget.operand as usize], retarget, &mut shapes);
+                self.retarget(&mut copy.operands[retarget.operand as usize], retarget, &mut shapes);
             }
-            let annotations: Annotations = *world.component(insertion.source);
-            let copy = world.create_instruction(new.instruction, new.operands, annotations);
-            inserted.entry(insertion.before).or_default().push(copy);
+            let annotations: Annotations = *editor.world().component(insertion.source);
+            let (copy, next) =
+                (editor.create(copy.instruction, &copy.operands, annotations), id(&editor, insertion.before));
+            editor.place(copy, editor.order().block(next), Some(next));
         }
-        for (user, retarget) in &self.retargets {
-            let mut operand =
-                world.operand(*user, retarget.operand.into()).expect("the plan names real operands");
+        for &(user, ref retarget) in &self.retargets {
+            let (user, index) = (id(&editor, user), retarget.operand.into());
+            let mut operand = editor.operand(user, index).expect("the plan names real operands");
             self.retarget(&mut operand, retarget, &mut shapes);
-            world.set_operand(*user, retarget.operand.into(), operand);
+            editor.set_operand(user, index, operand);
         }
-        let operands = self.deletions.iter().flat_map(|&deleted| world.operands(deleted));
-        let defs = operands.filter_map(|operand| operand.register()).filter(RegisterOperand::is_def);
-        let bereft: AHashSet<VirtualReg> = defs.filter_map(|def| def.virtual_reg()).collect();
-        detach_debug_values(world, &bereft);
-        let deleted: EntityHashSet = self.deletions.iter().copied().collect();
-        let regions = self.rebuild_bodies(world, inserted, &deleted);
-        regions.iter().for_each(|&region| begin_anew(world, region, &bereft, &deleted));
+        let mut written = Vec::new();
+        for &deleted in &self.deletions {
+            let deleted = id(&editor, deleted);
+            let defs =
+                editor.index().operands(deleted).filter_map(Named::register).filter(RegisterOperand::is_def);
+            written.extend(defs.filter_map(|def| def.virtual_reg()));
+            editor.erase(deleted);
+        }
+        written.sort_unstable();
+        written.dedup();
+        written.into_iter().for_each(|reg| repair_after_lost_write(&mut editor, reg));
+        drop(editor);
         refresh(world);
     }
 
@@ -170,7 +177,8 @@ impl Edits {
     }
 
     /// Creates each planned register that is written, as narrow as its lanes allow.
-    fn create_registers(&self, world: &mut World, created: &[NewInstruction]) -> Vec<Option<Shape>> {
+    fn create_registers(&self, editor: &mut Editor, created: &[NewInstruction]) -> Vec<Option<Shape>> {
+        let world = editor.world();
         let mut named = vec![LaneMask::NONE; self.models.len()];
         let mut name = |retarget: &Retarget, sub: SubReg| {
             if let Some(planned) = retarget.reg.index().checked_sub(self.first_planned) {
@@ -193,7 +201,7 @@ impl Edits {
         self.models
             .iter()
             .zip(named)
-            .map(|(&model, lanes)| lanes.any().then(|| Shape::create(world, model, lanes)))
+            .map(|(&model, lanes)| lanes.any().then(|| Shape::create(editor, model, lanes)))
             .collect()
     }
 
@@ -211,73 +219,17 @@ impl Edits {
             register.flags.set(RegisterFlags::DEAD, retarget.lanes.is_empty() && register.sub.is_none());
         }
     }
-
-    /// Places the copies and takes the deleted instructions out. Returns the regions changed.
-    fn rebuild_bodies(
-        &self,
-        world: &mut World,
-        mut inserted: EntityHashMap<Vec<Entity>>,
-        deleted: &EntityHashSet,
-    ) -> Vec<Entity> {
-        let edited =
-            self.insertions.iter().map(|insertion| insertion.before).chain(self.deletions.iter().copied());
-        let mut seen = EntityHashSet::new();
-        let regions: Vec<Entity> = edited
-            .map(|instruction| world.region_of(instruction))
-            .filter(|&region| seen.insert(region))
-            .collect();
-        for &region in &regions {
-            let mut body = Vec::with_capacity(world.body(region).len() + 8);
-            for &instruction in world.body(region) {
-                body.extend(inserted.remove(&instruction).into_iter().flatten());
-                body.extend(Some(instruction).filter(|instruction| !deleted.contains(instruction)));
-            }
-            world.set_body(region, body);
-        }
-        self.deletions.iter().for_each(|&instruction| world.discard_instruction(instruction));
-        regions
-    }
 }
 
-/// A variable whose register has lost a write has no location.
-fn detach_debug_values(world: &mut World, bereft: &AHashSet<VirtualReg>) {
-    let codes =
-        world.resource::<RegionMap>().entities().iter().map(|&region| world.component::<RegionCode>(region));
-    let mut stale = Vec::new();
-    for &(_, instruction) in codes.flat_map(|code| &code.debug) {
-        let is_stale = |operand: &Operand| {
-            operand.register().and_then(|read| read.virtual_reg()).is_some_and(|reg| bereft.contains(&reg))
-        };
-        stale.extend(
-            world
-                .operands(instruction)
-                .enumerate()
-                .filter(|(_, operand)| is_stale(operand))
-                .map(|(index, _)| (instruction, index)),
-        );
+/// A variable in a register that has lost a write has no location. If that write was the first, the first
+/// that is left begins the live range. All of them are in one region.
+fn repair_after_lost_write(editor: &mut Editor, reg: VirtualReg) {
+    let uses = editor.index();
+    let first = uses.definitions(reg).min_by_key(|def| (editor.order().label(def.instruction), def.index));
+    for debug in uses.reads(reg).filter(|read| uses.is_debug(read.instruction)).collect::<Vec<_>>() {
+        editor.set_operand(debug.instruction, debug.index, RegisterOperand::read(PhysReg::NONE));
     }
-    for (instruction, index) in stale {
-        world.set_operand(instruction, index, RegisterOperand::read(PhysReg::NONE));
-    }
-}
-
-/// Where a register may have lost its first write, the first that is left begins it. All are in one region.
-fn begin_anew(world: &mut World, region: Entity, bereft: &AHashSet<VirtualReg>, deleted: &EntityHashSet) {
-    let (code, Order(order)): (&RegionCode, _) = (world.component(region), world.component(region));
-    if !code.traits.contains(Traits::PARTIAL_DEF) {
-        return;
-    }
-    let mut is_open: Vec<bool> = code.registers.iter().map(|local| bereft.contains(&local.reg)).collect();
-    let mut firsts = Vec::new();
-    for &node in order.iter().filter(|&&node| !deleted.contains(&code.node(node).entity)) {
-        let defs = code.references[node.index()].iter().filter(|reference| reference.is_def());
-        let opening = defs.filter(|def| std::mem::take(&mut is_open[def.local.index()]));
-        firsts.extend(opening.map(|def| (code.node(node).entity, usize::from(def.operand))));
-    }
-    for (instruction, index) in firsts {
-        let def = world.operand(instruction, index).and_then(|operand| operand.register());
-        if let Some(partial) = def.filter(|def| !def.sub.is_none()) {
-            world.set_operand(instruction, index, partial.with(RegisterFlags::UNDEF));
-        }
+    if let Some(partial) = first.filter(|def| !def.operand.sub.is_none()) {
+        editor.set_operand(partial.instruction, partial.index, partial.operand.with(RegisterFlags::UNDEF));
     }
 }

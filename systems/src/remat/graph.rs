@@ -1,18 +1,22 @@
-//! Definitions and their readers, 32 bits at a time, for the real instructions and the planned ones.
+//! The function as a plan would leave it: which operands read which writes, 32 bits at a time.
 //!
-//! A register is looked at only when a question leads to it, so the work follows the candidates.
+//! A register enters the graph, from the index of uses and from its live range, only when a question leads to
+//! it. So the work follows the candidates. The plan then adds copies, and points readers at them.
 
+use std::num::NonZeroU32;
 use std::ops::Range;
 
 use smallvec::SmallVec;
 use wavelift_components::target::LaneMask;
-use wavelift_components::{File, ReadFunction, VirtualReg};
+use wavelift_components::{File, LiveRange, ReadFunction, Registers, Segment, VirtualReg, VirtualRegister};
 
-use super::linear::{LinearCode, Position};
+use super::linear::LinearCode;
 use super::purity::{self, Needs};
 use crate::ids::index_type;
-use crate::lists::Lists;
+use crate::liveness::LiveRanges;
+use crate::points::Position;
 use crate::region::{LocalReg, Reference};
+use crate::uses::Occurrence;
 
 index_type! {
     /// An instruction. A real one has its position as its id, and planned copies follow.
@@ -52,6 +56,8 @@ pub(super) struct DwordValue {
     pub start: Position,
     /// How far its readers keep it alive.
     pub end: Position,
+    /// How far it lives in any case, for reads that come earlier in linear order or follow another write.
+    pub least_end: Position,
     /// The next write in linear order.
     pub overwritten_at: Position,
     /// A long list may still hold some that have gone: up to `lost_readers` of them.
@@ -77,39 +83,38 @@ pub(super) struct DefUseGraph<'w> {
     pub copies: Vec<Copy>,
     /// For each planned register, the real one that it stands for.
     pub planned_registers: Vec<VirtualReg>,
-    /// Where each register is named: the position, and the index among that node's references.
-    mentions: Lists<(Position, u16)>,
-    /// Where each position's references start in `real_operands`.
-    first_references: Vec<u32>,
-    real_operands: Vec<Option<PlanOperandId>>,
+    /// By operand number in the index of uses, one more than the id of each real operand that has one.
+    real_operands: Vec<Option<NonZeroU32>>,
     needs: Vec<Option<Option<Needs>>>,
+    ranges: &'w LiveRanges,
+    registers: &'w Registers,
 }
+
+/// A real operand that reads a value or writes one.
+#[derive(Clone, Copy)]
+struct Mention {
+    position: Position,
+    reference: Reference,
+    /// Whether the operand is `undef` now. The flag may have moved since the region was gathered.
+    is_undef: bool,
+    number: usize,
+}
+
+/// The value that each dword of a register holds, at the point reached.
+type Contents = [Option<DwordValueId>; 32];
 
 impl<'w> DefUseGraph<'w> {
     pub fn new(linear: LinearCode<'w>) -> Self {
-        let mut first_references = Vec::with_capacity(linear.len() as usize);
-        let mut mentions = Vec::with_capacity(3 * linear.len() as usize);
-        for position in 0..linear.len() {
-            let (region, node) = linear.place(position);
-            let code = linear.codes[region.index()];
-            first_references.push(mentions.len() as u32);
-            let references = code.references[node.index()].iter().zip(0..);
-            mentions.extend(references.map(|(reference, index)| {
-                (code.registers[reference.local.index()].reg.0, (position, index))
-            }));
-        }
         Self {
-            operands: Vec::with_capacity(mentions.len() / 2),
+            operands: Vec::with_capacity(2 * linear.len() as usize),
             values: Vec::with_capacity(linear.len() as usize),
             copies: Vec::new(),
             planned_registers: Vec::new(),
-            first_references,
-            real_operands: vec![None; mentions.len()],
-            mentions: Lists::grouped(
-                linear.world.register_count(),
-                mentions.iter().map(|&(reg, mention)| (reg as usize, mention)),
-            ),
+            real_operands: vec![None; linear.uses.operand_bound()],
             needs: vec![None; linear.len() as usize],
+            ranges: linear.world.resource(),
+            registers: linear.world.resource(),
+
             linear,
         }
     }
@@ -149,12 +154,14 @@ impl<'w> DefUseGraph<'w> {
 
     /// The real register that a register is or stands for.
     pub fn real_register(&self, reg: VirtualReg) -> VirtualReg {
-        reg.index().checked_sub(self.mentions.len()).map_or(reg, |planned| self.planned_registers[planned])
+        reg.index()
+            .checked_sub(self.linear.uses.register_count())
+            .map_or(reg, |planned| self.planned_registers[planned])
     }
 
     pub fn plan_register(&mut self, like: VirtualReg) -> VirtualReg {
         self.planned_registers.push(self.real_register(like));
-        VirtualReg((self.mentions.len() + self.planned_registers.len() - 1) as u32)
+        VirtualReg((self.linear.uses.register_count() + self.planned_registers.len() - 1) as u32)
     }
 
     /// What an instruction needs in order to be recomputed; `None` if it cannot be.
@@ -170,6 +177,7 @@ impl<'w> DefUseGraph<'w> {
         })
     }
 
+    #[inline(always)]
     fn references(&self, position: Position) -> &'w [Reference] {
         let (region, node) = self.linear.place(position);
         &self.linear.codes[region.index()].references[node.index()]
@@ -201,98 +209,135 @@ impl<'w> DefUseGraph<'w> {
 
     #[inline]
     fn real_operand(&mut self, position: Position, index: usize) -> PlanOperandId {
-        let entry = self.first_references[position as usize] as usize + index;
-        if self.real_operands[entry].is_none() {
-            let code = self.linear.codes[self.linear.region(position).index()];
-            let register = code.registers[self.references(position)[index].local.index()];
+        let ((region, node), reference) = (self.linear.place(position), self.references(position)[index]);
+        let code = self.linear.codes[region.index()];
+        let number = self.linear.uses.operand_number(code.node(node).id, reference.operand.into());
+        if self.real_operands[number].is_none() {
+            let register = code.registers[reference.local.index()];
             self.add_register(register.reg, register.file, register.lanes);
         }
-        self.real_operands[entry].expect("its register was added")
+        PlanOperandId(self.real_operands[number].expect("its register was added").get() - 1)
+    }
+
+    /// Where a register is read and written, in order. An instruction reads before it writes.
+    fn mentions(&self, reg: VirtualReg) -> SmallVec<[Mention; 8]> {
+        let uses = self.linear.uses;
+        let mention = |Occurrence { instruction, index, operand }| {
+            let position = self.linear.position_of(instruction)?;
+            let reference = *self
+                .references(position)
+                .iter()
+                .find(|reference| usize::from(reference.operand) == index)?;
+            Some(Mention {
+                position,
+                reference,
+                is_undef: operand.is_undef(),
+                number: uses.operand_number(instruction, index),
+            })
+        };
+        let mut mentions = SmallVec::<[Mention; 8]>::new();
+        uses.occurrences(reg).filter_map(mention).for_each(|mention| mentions.push(mention));
+        mentions
+            .sort_unstable_by_key(|mention| (mention.position, mention.reference.is_def(), mention.number));
+        mentions
     }
 
     /// Makes the operands and values of one register.
     fn add_register(&mut self, reg: VirtualReg, file: File, all: LaneMask) {
-        let (first_value, mentions) = (self.values.len(), self.mentions.range(reg.index()));
-        let mut current: [Option<DwordValueId>; 32] = [None; 32];
-        let mut def_region = None;
+        let (first_value, mentions) = (self.values.len(), self.mentions(reg));
+        let (mut contents, mut def_region): (Contents, _) = ([None; 32], None);
         // Whether each write is known to be seen by the reads that follow it in linear order, and no others.
-        let mut is_plain = !self.linear.world.register(reg).is_whole_wave;
-        for mention in mentions.clone() {
-            let (position, index) = self.mentions.items()[mention];
-            let reference = self.references(position)[index as usize];
-            let (id, instruction) = (PlanOperandId::new(self.operands.len()), PlanInstruction(position));
+        let mut is_plain = !self
+            .linear
+            .world
+            .component::<VirtualRegister>(self.registers.entities[reg.index()])
+            .is_whole_wave;
+        for (place, &mention @ Mention { position, reference, .. }) in mentions.iter().enumerate() {
+            let (id, region) = (PlanOperandId::new(self.operands.len()), self.linear.region(position));
             let mut values = SmallVec::new();
             if reference.is_def() {
-                let region = self.linear.region(position);
                 let has_halves = all.0 > 1 && reference.lanes.0.count_ones() != 2 * reference.lanes.dwords();
                 is_plain &= *def_region.get_or_insert(region) == region && !has_halves;
-                let cleared = if reference.lanes != all && self.clears_other_lanes(position, &reference) {
-                    all
-                } else {
-                    reference.lanes
-                };
-                for dword in cleared.dword_indices() {
-                    let is_undefined = reference.lanes.0 >> (2 * dword) & 3 == 0;
-                    let value = self.add_value(
-                        Some(instruction).filter(|_| !is_undefined),
-                        is_undefined,
-                        file,
-                        dword as u8,
-                        position,
-                    );
-                    if let Some(old) = current[dword].replace(value) {
-                        let old = &mut self.values[old.index()];
-                        old.overwritten_at = old.overwritten_at.min(position);
-                    }
-                    values.extend((!is_undefined).then_some(value));
-                }
+                values = self.add_write(mention, file, all, &mut contents);
             } else {
                 for dword in reference.lanes.dword_indices() {
-                    is_plain &= current[dword].is_some();
-                    let value = *current[dword]
+                    is_plain &= contents[dword].is_some();
+                    let value = *contents[dword]
                         .get_or_insert_with(|| self.add_value(None, false, file, dword as u8, 0));
                     self.values[value.index()].readers.push(id);
                     values.push(value);
                 }
             }
+            let (index, is_def, lanes) = (reference.operand, reference.is_def(), reference.lanes);
             self.operands.push(PlanOperand {
-                instruction,
-                index: reference.operand,
-                is_def: reference.is_def(),
+                instruction: PlanInstruction(position),
+                index,
+                is_def,
                 reg,
-                lanes: reference.lanes,
+                lanes,
                 values,
             });
-            self.real_operands[self.first_references[position as usize] as usize + index as usize] = Some(id);
-            let next = self.mentions.items()[mention + 1..mentions.end].first();
+            self.real_operands[mention.number] = NonZeroU32::new(id.0 + 1);
             if all.0 > 1
-                && next.is_none_or(|&(next, _)| self.linear.region(next) != self.linear.region(position))
+                && mentions.get(place + 1).is_none_or(|next| self.linear.region(next.position) != region)
             {
-                self.leave_region(position, reference.local, &current);
+                self.leave_region(position, reference.local, &contents);
             }
         }
-        for value in (first_value..self.values.len()).map(DwordValueId::new) {
-            self.values[value.index()].end = self.end_of(value);
+        let range = self.linear.world.component(self.ranges.entity(reg));
+        for id in (first_value..self.values.len()).map(DwordValueId::new) {
+            let read_until = self.end_of(id);
+            let live_until = self.live_until(range, self.value(id));
+            let value = &mut self.values[id.index()];
+            value.end = read_until.max(live_until);
             if !is_plain {
-                (self.values[value.index()].def, self.values[value.index()].is_undefined) = (None, false);
+                (value.def, value.is_undefined) = (None, false);
+                value.least_end = if live_until > read_until { live_until } else { value.start };
             }
         }
     }
 
-    /// The flag may have moved since the region was gathered.
-    fn clears_other_lanes(&self, position: Position, def: &Reference) -> bool {
-        let operand = self.linear.world.operand(self.linear.node(position).entity, def.operand.into());
-        operand.and_then(|operand| operand.register()).is_some_and(|operand| operand.is_undef())
+    /// Makes the values of a write, and returns those that are defined.
+    fn add_write(
+        &mut self,
+        write: Mention,
+        file: File,
+        all: LaneMask,
+        contents: &mut Contents,
+    ) -> SmallVec<[DwordValueId; 4]> {
+        let (position, lanes, mut defined) = (write.position, write.reference.lanes, SmallVec::new());
+        for dword in if write.is_undef { all } else { lanes }.dword_indices() {
+            let is_undefined = lanes.0 >> (2 * dword) & 3 == 0;
+            let def = (!is_undefined).then_some(PlanInstruction(position));
+            let value = self.add_value(def, is_undefined, file, dword as u8, position);
+            if let Some(old) = contents[dword].replace(value) {
+                let old = &mut self.values[old.index()];
+                old.overwritten_at = old.overwritten_at.min(position);
+            }
+            defined.extend((!is_undefined).then_some(value));
+        }
+        defined
     }
 
-    /// Liveness goes by the code, so what that says a region loses cannot be made to live past it.
-    fn leave_region(&mut self, position: Position, local: LocalReg, current: &[Option<DwordValueId>; 32]) {
+    /// Lanes that a region lost as it was gathered may be lost again in its next order, so none may be kept.
+    fn leave_region(&mut self, position: Position, local: LocalReg, contents: &Contents) {
         let region = self.linear.region(position);
-        let usage = self.linear.codes[region.index()].registers[local.index()].usage;
-        for value in (usage.cleared & !usage.written).dword_indices().filter_map(|dword| current[dword]) {
+        let lost = self.linear.codes[region.index()].registers[local.index()].lost;
+        for value in lost.dword_indices().filter_map(|dword| contents[dword]) {
             let value = &mut self.values[value.index()];
             value.overwritten_at = value.overwritten_at.min(self.linear.positions(region).end - 1);
         }
+    }
+
+    /// How far a value's dword is live, before it is next written.
+    fn live_until(&self, LiveRange { segments }: &LiveRange, value: &DwordValue) -> Position {
+        let begun =
+            segments.partition_point(|segment| self.linear.position_at(segment.start) < value.overwritten_at);
+        let end = |segment: &Segment| self.linear.position_at(segment.end).min(value.overwritten_at);
+        let mut since_write = segments[..begun].iter().rev().take_while(|segment| end(segment) > value.start);
+        since_write
+            .find(|segment| segment.lanes.overlaps(LaneMask(3 << (2 * value.dword))))
+            .map_or(value.start, end)
     }
 
     pub fn add_value(
@@ -311,6 +356,7 @@ impl<'w> DefUseGraph<'w> {
             dword,
             start,
             end: start,
+            least_end: start,
             overwritten_at: Position::MAX,
             readers,
             lost_readers: 0,
@@ -319,7 +365,7 @@ impl<'w> DefUseGraph<'w> {
         DwordValueId::new(self.values.len() - 1)
     }
 
-    /// How far one reader keeps a value alive. A register that is rewritten in a loop is free after its last read.
+    /// How far one reader keeps a value alive. A register rewritten in a loop is free after its last read.
     #[inline]
     pub fn reach(&self, value: &DwordValue, reader: PlanOperandId) -> Position {
         let position = self.position_of_operand(reader);
@@ -331,6 +377,6 @@ impl<'w> DefUseGraph<'w> {
     /// How far all its readers keep a value alive.
     pub fn end_of(&self, value: DwordValueId) -> Position {
         let value = self.value(value);
-        value.readers.iter().map(|&reader| self.reach(value, reader)).fold(value.start, Position::max)
+        value.readers.iter().map(|&reader| self.reach(value, reader)).fold(value.least_end, Position::max)
     }
 }

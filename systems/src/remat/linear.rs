@@ -1,19 +1,19 @@
-//! The function as one sequence of instructions, in the order of [`RegionId`]s.
+//! The function's instructions by [`Position`], and what may happen on the way from one to another.
 //!
-//! In that order every path runs forwards, except around a loop, and each loop is one stretch. So "can
-//! this be overwritten on the way from here to there?" is a question about one interval.
+//! In the order of program points every path runs forwards, except around a loop, and each loop is one
+//! stretch. So "can this be overwritten on the way from here to there?" is a question about one interval.
+//! What is inserted at a position comes before the instruction there.
 
 use bevy_ecs::prelude::*;
-use bitvec::prelude::*;
 use wavelift_components::target::{Opcode, OpcodeFlags, PhysReg, Target};
-use wavelift_components::{BlockId, PhysicalLiveIns, ReadFunction, RegionId};
+use wavelift_components::{BlockId, InstructionId, InstructionOrder, ProgramPoint, ReadFunction};
 
 use crate::cost::{RematTuning, Tuning};
 use crate::flow::{Dominators, Frequencies, LoopId, Loops};
-use crate::region::{Node, NodeId, Order, PhysicalReference, RegionCode, RegionMap, Traits};
-
-/// An instruction's place in the sequence. Something inserted at a position comes before the instruction there.
-pub type Position = u32;
+use crate::liveness::PhysicalRange;
+use crate::points::{BlockOrder, Position, Positions};
+use crate::region::{Node, NodeId, Order, RegionCode, RegionId, RegionMap, Traits, WaterfallHeads};
+use crate::uses::DefUse;
 
 #[derive(Clone, Copy)]
 struct LoopSpan {
@@ -25,106 +25,78 @@ pub(super) struct LinearCode<'w> {
     pub world: &'w World,
     pub target: Target,
     pub tuning: &'w RematTuning,
+    pub uses: &'w DefUse,
     pub map: &'w RegionMap,
     pub codes: Vec<&'w RegionCode>,
+    pub has_whole_wave_code: bool,
+    order: &'w InstructionOrder,
+    positions: &'w Positions,
     /// Where each region starts, and after them where the last one ends.
     starts: Vec<Position>,
+    /// By position.
     places: Vec<(RegionId, NodeId)>,
     loops: &'w Loops,
     dominators: &'w Dominators,
     frequencies: &'w Frequencies,
+    waterfall_heads: &'w WaterfallHeads,
+    scc: PhysicalRange<'w>,
     loop_spans: Vec<LoopSpan>,
     exec_writes: Vec<Position>,
     mode_writes: Vec<Position>,
-    /// Whether `$scc` is live just before each position.
-    scc_is_live: BitVec,
-    pub has_whole_wave_code: bool,
 }
 
 impl<'w> LinearCode<'w> {
     pub fn of(world: &'w World) -> Self {
-        let (map, loops) = (world.resource::<RegionMap>(), world.resource::<Loops>());
+        let (map, positions) = (world.resource::<RegionMap>(), world.resource::<Positions>());
         let codes: Vec<&RegionCode> = map.entities().iter().map(|&region| world.component(region)).collect();
-        let mut linear = Self {
+        let (mut starts, mut places) = (vec![0], Vec::with_capacity(positions.count() as usize));
+        for (id, &region) in map.ids().zip(map.entities()) {
+            places.extend(world.component::<Order>(region).0.iter().map(|&node| (id, node)));
+            starts.push(places.len() as Position);
+        }
+        Self {
             world,
             target: world.target(),
             tuning: &world.resource::<Tuning>().remat,
+            uses: world.resource(),
             map,
             has_whole_wave_code: codes.iter().any(|code| code.traits.contains(Traits::WHOLE_WAVE)),
-            places: Vec::with_capacity(codes.iter().map(|code| code.nodes.len()).sum()),
             codes,
-            starts: vec![0],
-            loops,
+            order: world.resource(),
+            positions,
+            starts,
+            places,
+            loops: world.resource(),
             dominators: world.resource(),
             frequencies: world.resource(),
-            loop_spans: vec![LoopSpan { first: Position::MAX, last: 0 }; loops.count()],
-            exec_writes: Vec::new(),
-            mode_writes: Vec::new(),
-            scc_is_live: BitVec::new(),
-        };
-        map.ids().for_each(|region| linear.add_region(region));
-        linear.scc_is_live = linear.scc_liveness();
-        linear
-    }
-
-    fn add_region(&mut self, region: RegionId) {
-        let (code, first) = (self.codes[region.index()], self.len());
-        let Order(order) = self.world.component(self.map.entity(region));
-        self.places.extend(order.iter().map(|&node| (region, node)));
-        self.starts.push(self.len());
-        let writes_mode = |references: &[PhysicalReference]| {
-            references.iter().any(|def| def.is_def() && def.reg == PhysReg::MODE)
-        };
-        let has_mode_writes = writes_mode(code.physical.items());
-        for (&node, position) in
-            order.iter().zip(first..).skip(if has_mode_writes { 0 } else { code.movable })
-        {
-            let traits = code.node(node).traits;
-            if traits.intersects(Traits::WRITES_EXEC | Traits::CLOBBERS) {
-                self.exec_writes.push(position);
-            }
-            if traits.contains(Traits::CLOBBERS) || writes_mode(&code.physical[node.index()]) {
-                self.mode_writes.push(position);
-            }
+            waterfall_heads: world.resource(),
+            scc: PhysicalRange::of(world, PhysReg::SCC),
+            loop_spans: loop_spans(world.resource(), world.resource(), positions),
+            exec_writes: writes_of(world, &[PhysReg::EXEC, PhysReg::EXEC_LO, PhysReg::EXEC_HI]),
+            mode_writes: writes_of(world, &[PhysReg::MODE]),
         }
-        for id in self.loops.around(self.map.block(region)) {
-            let span = &mut self.loop_spans[id.index()];
-            *span =
-                LoopSpan { first: span.first.min(first), last: (self.places.len() as u32).saturating_sub(1) };
-        }
-    }
-
-    fn scc_liveness(&self) -> BitVec {
-        let declares_scc = |region: RegionId| {
-            let block = self.map.block(region);
-            let PhysicalLiveIns(live_ins) = self.world.component(self.world.block_entity(block));
-            self.map.first_of(block) == region && live_ins.iter().any(|&(reg, _)| reg == PhysReg::SCC)
-        };
-        let mut at_entry: BitVec = self.map.ids().map(declares_scc).collect();
-        let mut is_live = bitvec![0; self.places.len()];
-        for region in self.map.ids().rev() {
-            let mut live = self.map.successors(region).iter().any(|next| at_entry[next.index()]);
-            let physical = &self.codes[region.index()].physical;
-            for position in self.positions(region).rev() {
-                // Reads come first in a node's list, and decide.
-                let references = &physical[self.place(position).1.index()];
-                live = references
-                    .iter()
-                    .find(|reference| reference.reg == PhysReg::SCC)
-                    .map_or(live, |first| !first.is_def());
-                if live {
-                    is_live.set(position as usize, true);
-                }
-            }
-            if live {
-                at_entry.set(region.index(), true);
-            }
-        }
-        is_live
     }
 
     pub fn len(&self) -> Position {
-        self.places.len() as Position
+        self.positions.count()
+    }
+
+    /// The position of an instruction, unless it is a debug instruction.
+    #[inline]
+    pub fn position_of(&self, instruction: InstructionId) -> Option<Position> {
+        (!self.uses.is_debug(instruction)).then(|| self.positions.of(self.order, instruction))
+    }
+
+    /// The position of a point's instruction, or of the first that follows the point.
+    #[inline]
+    pub fn position_at(&self, point: ProgramPoint) -> Position {
+        match point {
+            ProgramPoint::Entry(block) => self.positions.of_block(block).start,
+            ProgramPoint::Exit(block) => self.positions.of_block(block).end,
+            ProgramPoint::Early(id) | ProgramPoint::Late(id) | ProgramPoint::After(id) => {
+                self.positions.of(self.order, id)
+            }
+        }
     }
 
     pub fn positions(&self, region: RegionId) -> std::ops::Range<Position> {
@@ -162,7 +134,7 @@ impl<'w> LinearCode<'w> {
     }
 
     /// Whether a region opens its block with a write of `$exec`, as where divergent paths join. Nothing may
-    /// be put before that: llc's allocator would then put its spills and copies there too, where lanes are off.
+    /// be put before that: llc's allocator would put its spills and copies there too, where lanes are off.
     pub fn is_prologue(&self, region: RegionId) -> bool {
         // The `COPY` that saves `$exec` before a branch only claims to write it.
         let restores_exec = |node: &Node| {
@@ -173,6 +145,11 @@ impl<'w> LinearCode<'w> {
         let mut nodes = self.codes[region.index()].nodes.iter();
         nodes.find(|node| node.opcode != Opcode::IMPLICIT_DEF).is_some_and(restores_exec)
             && self.map.first_of(self.map.block(region)) == region
+    }
+
+    /// Whether a position lies in the head of a waterfall loop.
+    pub fn is_in_waterfall_head(&self, position: Position) -> bool {
+        self.waterfall_heads.contains(self.map.entity(self.region(position)))
     }
 
     /// Whether every path to `later` passes `earlier`.
@@ -231,8 +208,30 @@ impl<'w> LinearCode<'w> {
         (self.starts[self.region(site).index()]..=site)
             .rev()
             .take(self.tuning.max_scc_distance)
-            .find(|&position| !self.scc_is_live[position as usize])
+            .find(|&position| !self.scc.is_live_before(self.node(position).id))
     }
+}
+
+fn loop_spans(loops: &Loops, blocks: &BlockOrder, positions: &Positions) -> Vec<LoopSpan> {
+    let mut spans = vec![LoopSpan { first: Position::MAX, last: 0 }; loops.count()];
+    for &block in blocks.blocks() {
+        let own = positions.of_block(block);
+        for id in loops.around(block) {
+            let span = &mut spans[id.index()];
+            *span = LoopSpan { first: span.first.min(own.start), last: own.end.saturating_sub(1) };
+        }
+    }
+    spans
+}
+
+/// The positions of the calls and of the writes of these registers, in order.
+fn writes_of(world: &World, registers: &[PhysReg]) -> Vec<Position> {
+    let (order, uses, positions) = (world.order(), world.resource::<DefUse>(), world.resource::<Positions>());
+    let writes = registers.iter().flat_map(|&reg| uses.definitions(reg)).map(|def| def.instruction);
+    let writes = writes.chain(uses.calls().map(|(call, _)| call)).filter(|&id| !uses.is_debug(id));
+    let mut found: Vec<_> = writes.map(|id| positions.of(order, id)).collect();
+    found.sort_unstable();
+    found
 }
 
 /// Whether any of the sorted `positions` lies in `start..end`.

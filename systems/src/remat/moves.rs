@@ -7,8 +7,8 @@ use wavelift_components::File;
 
 use super::chain::{Chain, Purpose};
 use super::graph::{DwordValueId, PlanOperandId};
-use super::linear::Position;
 use super::{Refusal, Rematerialiser};
+use crate::points::Position;
 use crate::region::Traits;
 
 /// How many of a value's last readers are looked for among the moved ones. A long list is in order.
@@ -69,7 +69,7 @@ impl Rematerialiser<'_> {
         }
     }
 
-    /// How many registers of the `relieved` file it costs to keep an operand across the peak, as the `count`th.
+    /// What it costs, in registers of the `relieved` file, to keep a `count`th operand across the peak.
     fn price_of_keeping(&self, operand: DwordValueId, relieved: File, count: usize, peak: Position) -> f32 {
         let (file, ratio) = (self.graph.value(operand).file, self.graph.linear.tuning.dearer_file_ratio);
         match file.cmp(&relieved) {

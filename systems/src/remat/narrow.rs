@@ -2,10 +2,13 @@
 
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{Bank, LaneMask, Opcode, OperandName, RegClass, SubReg, opcode, reg_class};
-use wavelift_components::{Instruction, Operand, ReadFunction, RegisterFlags, RegisterOperand, VirtualReg};
+use wavelift_components::{
+    Instruction, Operand, ProgramPoint, ReadFunction, RegisterFlags, RegisterOperand, VirtualReg,
+};
 
-use crate::edit::EditFunction;
-use crate::pressure::live_before;
+use crate::edit::Editor;
+use crate::liveness::LiveRanges;
+use crate::points::Numbering;
 
 /// Scalar loads at a constant offset, by their dwords. Where a load may be replayed, it must not
 /// overwrite its own address, and takes the second form.
@@ -80,8 +83,11 @@ pub(super) fn narrow_copy(
     };
     let (result, source) = (within(result, result_class)?, within(source, source_class)?);
     // llc refuses a read of nothing but lanes without a value.
-    let live = live_before(world, original);
-    live.iter().find(|&&(reg, lanes)| source.reg == reg.into() && lanes.overlaps(source.sub.lanes()))?;
+    let (range, point) =
+        (LiveRanges::of(world, source.virtual_reg()?), ProgramPoint::Early(*world.component(original)));
+    if !Numbering::of(world).lanes_before(range, point).overlaps(source.sub.lanes()) {
+        return None;
+    }
     (operands[0], operands[1]) = (result.into(), source.into());
     Some(())
 }
@@ -96,10 +102,10 @@ pub(super) struct Shape {
 
 impl Shape {
     /// Creates the narrowest register that can stand for `lanes` of `model`.
-    pub fn create(world: &mut World, model: VirtualReg, lanes: LaneMask) -> Self {
-        let whole = world.class_of(model);
-        let (class, offset) = narrow_class(world, whole, lanes).unwrap_or((whole, 0));
-        Self { reg: world.create_register(class), bits: (offset, class.bits()), is_written: false }
+    pub fn create(editor: &mut Editor, model: VirtualReg, lanes: LaneMask) -> Self {
+        let whole = editor.index().class(model);
+        let (class, offset) = narrow_class(editor.world(), whole, lanes).unwrap_or((whole, 0));
+        Self { reg: editor.create_register(class), bits: (offset, class.bits()), is_written: false }
     }
 
     /// The part of this register that stands for `sub` of the other.

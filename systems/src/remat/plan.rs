@@ -3,17 +3,17 @@
 use bevy_ecs::prelude::*;
 use bitvec::prelude::*;
 use smallvec::SmallVec;
-use wavelift_components::{File, Operand, Pressure, ReadFunction, VirtualReg};
+use wavelift_components::{File, Pressure, ReadFunction, VirtualReg};
 
 use super::Refusal;
 use super::chain::Purpose;
 use super::graph::{Copy, DefUseGraph, DwordValueId, PlanInstruction, PlanOperand, PlanOperandId};
-use super::linear::{LinearCode, Position};
+use super::linear::LinearCode;
 use super::moves::Group;
 use super::purity;
-use crate::liveness::PassingThrough;
+use crate::points::Position;
 use crate::pressure::{Headroom, Values};
-use crate::region::Order;
+use crate::region::{Order, PassingThrough};
 
 /// A list of readers is swept once it has lost one in this many.
 const READERS_PER_SWEEP: usize = 64;
@@ -71,9 +71,7 @@ impl<'w> Rematerialiser<'w> {
     }
 
     fn position_of(&self, instruction: Entity) -> Option<Position> {
-        let (linear, region) = (&self.graph.linear, self.graph.linear.world.region_of(instruction));
-        let id = linear.map.ids().find(|&id| linear.map.entity(id) == region)?;
-        linear.positions(id).find(|&position| linear.node(position).entity == instruction)
+        self.graph.linear.position_of(*self.graph.linear.world.component(instruction))
     }
 
     /// What is known of the value that `definition` makes, if it can be recomputed at all.
@@ -153,13 +151,14 @@ impl<'w> Rematerialiser<'w> {
         region: Entity,
         dependencies: Dependencies,
     ) -> Result<(), Refusal> {
-        let world = self.graph.linear.world;
-        let reads_it = |operand: Operand| {
-            operand.register().is_some_and(|read| read.reads_value() && read.reg == reg.into())
-        };
-        let is_user =
-            |user: &Entity| self.position_of(*user).is_some() && world.operands(*user).any(reads_it);
-        let users: Vec<Entity> = world.body(region).iter().copied().filter(is_user).collect();
+        let linear = &self.graph.linear;
+        let reads = linear.uses.reads(reg).filter(|read| read.operand.reads_value());
+        let positions = reads.filter_map(|read| linear.position_of(read.instruction));
+        let mut positions: Vec<_> =
+            positions.filter(|&position| linear.map.entity(linear.region(position)) == region).collect();
+        positions.sort_unstable();
+        positions.dedup();
+        let users: Vec<Entity> = positions.into_iter().map(|position| linear.node(position).entity).collect();
         self.recompute_at(reg, *users.first().ok_or(Refusal::FreesNothing)?, &users, dependencies)
     }
 

@@ -11,10 +11,10 @@ use wavelift_components::{File, Pressure, ReadFunction};
 
 use super::chain::Purpose;
 use super::graph::{DwordValueId, PlanInstruction};
-use super::linear::Position;
 use super::moves::Move;
 use super::{Refusal, Rematerialiser};
 use crate::cost::Tuning;
+use crate::points::Position;
 use crate::pressure::{ValueId, Values};
 
 /// How much the moves may cost, in issue slots for each run of the function.
@@ -184,6 +184,7 @@ impl Rematerialiser<'_> {
                 match self.find_move(entry.value, &purpose, per_register.min(budget.total - relief.cost)) {
                     Ok(found) => found,
                     Err(refusal) => {
+                        log::trace!("{} stays: {refusal}", self.describe(entry.value, peak));
                         entry.refusals += 1;
                         entry.refusal = Some(refusal);
                         continue;
@@ -195,11 +196,24 @@ impl Rematerialiser<'_> {
                 queue.push(rescored);
                 continue;
             }
+            log::trace!(
+                "{} moves: it frees {:.1} for {:.1} slots",
+                self.describe(entry.value, peak),
+                found.gain,
+                found.cost
+            );
             found.groups.iter().for_each(|group| self.carry_out(group));
             relief.moves += 1;
             relief.cost += found.cost;
         }
         self.excess_at(peak, file).max(0)
+    }
+
+    fn describe(&self, value: DwordValueId, peak: Position) -> String {
+        let value = self.graph.value(value);
+        let opcode =
+            value.def.map_or("value", |def| self.graph.linear.node(self.graph.source(def)).opcode.name());
+        format!("at {peak}, the {opcode} of {}..{}", value.start, value.end)
     }
 
     fn excess_at(&self, position: Position, file: File) -> i32 {

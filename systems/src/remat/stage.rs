@@ -45,11 +45,11 @@ pub fn remove_spills(world: &mut World) {
     let mut attempt = Attempt::begin(world, Objective::RemoveSpills);
     let is_met = work_towards(world, &mut goal, budget, &mut attempt);
     attempt.outcome = if attempt.recomputed.is_empty() { Outcome::Missed } else { Outcome::Kept };
-    world.resource_mut::<RematLog>().0.push(attempt);
+    attempt.record(world);
     world.insert_resource(if is_met { goal } else { goal.exceeded(&tuning) });
 }
 
-/// Recomputes values where that gains waves that pay for it, and updates the [`Goal`] and the [`TrialSchedule`].
+/// Recomputes values where that gains waves that pay for it, and updates [`Goal`] and [`TrialSchedule`].
 pub fn gain_waves(world: &mut World) {
     if !is_enabled(world) {
         return;
@@ -92,7 +92,7 @@ fn make_room(world: &mut World, mut goal: Goal, base: TrialSchedule, wave_value:
         attempt.outcome = if has_room { Outcome::Unprofitable } else { Outcome::Missed };
         checkpoint.roll_back(world);
     }
-    world.resource_mut::<RematLog>().0.push(attempt);
+    attempt.record(world);
     trial.unwrap_or(base)
 }
 
@@ -100,25 +100,24 @@ fn make_room(world: &mut World, mut goal: Goal, base: TrialSchedule, wave_value:
 struct Gain {
     checkpoint: Checkpoint,
     goal: Goal,
-    /// Its place in the log.
-    attempt: usize,
+    attempt: Attempt,
 }
 
 /// Climbs one step in occupancy at a time, each under a checkpoint inside the last. Then they are undone
 /// from the top until one pays.
 fn best_above(world: &mut World, base: TrialSchedule) -> TrialSchedule {
-    let mut gains: Vec<Gain> = Vec::new();
+    let (mut gains, first_attempt) = (Vec::<Gain>::new(), world.resource::<RematLog>().0.len());
     while let Some(gain) = try_next_goal(world, gains.last().map_or(base.goal, |gain| gain.goal), &base) {
         gains.push(gain);
     }
     let (mut best, prices) = (None, world.resource::<Tuning>().prices);
-    for Gain { checkpoint, goal, attempt } in gains.into_iter().rev() {
+    for Gain { checkpoint, goal, mut attempt } in gains.into_iter().rev() {
         best = best.or_else(|| {
             Some(TrialSchedule::new(world, goal))
                 .filter(|trial| trial.beats(&base, prices.waves_by_remat, &prices))
         });
-        let outcome = if best.is_some() { Outcome::Kept } else { Outcome::Unprofitable };
-        world.resource_mut::<RematLog>().0[attempt].outcome = outcome;
+        attempt.outcome = if best.is_some() { Outcome::Kept } else { Outcome::Unprofitable };
+        attempt.record_at(world, first_attempt);
         if best.is_some() { checkpoint.commit(world) } else { checkpoint.roll_back(world) }
     }
     best.unwrap_or(base)
@@ -142,16 +141,30 @@ fn try_next_goal(world: &mut World, from: Goal, base: &TrialSchedule) -> Option<
     lower_regions_to(world, goal.limit);
     let is_met = work_towards(world, &mut goal, budget, &mut attempt)
         && function_peak(world)[File::Sgpr] <= goal.limit[File::Sgpr];
-    let log = &mut world.resource_mut::<RematLog>().into_inner().0;
-    log.push(attempt);
     if is_met {
-        return Some(Gain { checkpoint, goal, attempt: log.len() - 1 });
+        return Some(Gain { checkpoint, goal, attempt });
     }
+    attempt.record(world);
     checkpoint.roll_back(world);
     None
 }
 
 impl Attempt {
+    fn record(self, world: &mut World) {
+        self.record_at(world, world.resource::<RematLog>().0.len());
+    }
+
+    fn record_at(self, world: &mut World, place: usize) {
+        let (before, after) = (Pressure::from(self.before), Pressure::from(self.after));
+        log::debug!(
+            "{:?}, with {} copies from {before} to {after}: {}",
+            self.objective,
+            self.recomputed.len(),
+            self.outcome
+        );
+        world.resource_mut::<RematLog>().0.insert(place, self);
+    }
+
     fn begin(world: &World, objective: Objective) -> Self {
         let before = function_peak(world).into();
         Self {
@@ -199,6 +212,7 @@ fn play_round(world: &mut World, limit: Pressure, budget: &mut Budget, attempt: 
     edits.apply(world);
     lower_regions_to(world, limit);
     let after = total_excess(world, limit);
+    log::trace!("a round of {} moves takes the excess over {limit} from {before} to {after}", relief.moves);
     if after >= before {
         checkpoint.roll_back(world);
         return false;

@@ -1,14 +1,16 @@
 //! The occupancy to aim for, and the pressure that reaches it.
 
+use std::fmt;
+
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{Limits, Occupancy, RegisterCounts};
-use wavelift_components::{File, Pressure, ReadFunction, RegionId};
+use wavelift_components::{File, Pressure, ReadFunction};
 
 use super::ScheduleOptions;
 use super::forecast::{Forecast, PLACES};
 use crate::cost::Tuning;
 use crate::pressure::{PressureTarget, function_peak};
-use crate::region::{NodeId, Order, RegionMap};
+use crate::region::{NodeId, RegionId};
 
 /// What the scheduler works towards.
 #[derive(Resource, Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +25,14 @@ pub struct Goal {
     pub is_exceeded: bool,
     /// Whether free AGPRs count as VGPRs. llc moves values there that do not fit, at the price of copies.
     pub overflows_into_agprs: bool,
+}
+
+impl fmt::Display for Goal {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let overflow = if self.overflows_into_agprs { ", overflowing into AGPRs" } else { "" };
+        let reach = if self.is_exceeded { ", out of reach" } else { "" };
+        write!(out, "{} waves within {}{overflow}{reach}", self.waves, self.limit)
+    }
 }
 
 /// The goals that a function can have, from the easiest up. Each allows fewer registers than the last.
@@ -110,12 +120,12 @@ impl Goal {
     /// Whether llc's allocator will fit the function's vector registers as they stand. If only its waste
     /// is in the way, the limit is lowered to make up for that.
     pub fn is_met(&mut self, world: &World) -> bool {
-        let (map, peak) = (world.resource::<RegionMap>(), function_peak(world));
+        let peak = function_peak(world);
         if [File::Vgpr, File::Agpr].into_iter().any(|file| peak[file] > self.allowed[file]) {
             return false;
         }
-        let order_of = |region| &world.component::<Order>(map.entity(region)).0[..];
-        let overshoot = self.forecast(world, peak[File::Vgpr], order_of).vgprs - self.allowed[File::Vgpr];
+
+        let overshoot = self.forecast(world, peak[File::Vgpr], |_| None).vgprs - self.allowed[File::Vgpr];
         if overshoot > 0 {
             let cut = overshoot.max(world.resource::<Tuning>().allocator.least_tightening);
             self.limit[File::Vgpr] = self.limit[File::Vgpr].min(peak[File::Vgpr] - cut);
@@ -123,19 +133,19 @@ impl Goal {
         overshoot <= 0
     }
 
-    /// What the allocator will do with these orders, whose highest VGPR pressure is `peak`.
+    /// What the allocator will do with trial orders in some regions, and the highest VGPR pressure `peak`.
     pub(super) fn forecast<'w>(
         &self,
         world: &'w World,
         peak: i32,
-        order_of: impl Fn(RegionId) -> &'w [NodeId],
+        trial_order: impl Fn(RegionId) -> Option<&'w [NodeId]>,
     ) -> Forecast {
         let allowed = self.allowed[File::Vgpr];
         // It never comes near wasting a third, and once it uses AGPRs too, it does more than a first fit.
         if peak + peak / 2 + 4 <= allowed || allowed > PLACES as i32 {
             Forecast { vgprs: peak.min(allowed), overflows: Vec::new() }
         } else {
-            Forecast::of(world, peak, allowed, order_of)
+            Forecast::of(world, peak, allowed, trial_order)
         }
     }
 }

@@ -7,18 +7,20 @@ use wavelift_components::{File, Pressure, ReadFunction};
 
 use super::search::{HEURISTIC_COUNT, Search};
 use super::{Effort, Goal, Goals, RegionView, ScheduleOptions};
-use crate::analysis::catch_up;
-use crate::checkpoint::{Checkpoint, replace};
+use crate::analysis::{catch_up, refresh};
+use crate::checkpoint::{Checkpoint, put};
 use crate::cost::Tuning;
 use crate::dag::Dag;
-use crate::liveness::PassingThrough;
+
 use crate::pressure::{Peak, function_peak, region_peak};
-use crate::region::{RegionMap, set_order};
+use crate::region::{PassingThrough, Region, RegionMap};
+use crate::reorder::set_measured_order;
 
 /// How many heuristics have been tried on a region without reaching the limit. That still holds after values
 /// are recomputed there, since the order around them stays; only the first heuristic is then worth repeating.
 #[derive(Component, Clone, Copy, Debug, Default)]
-pub(crate) struct HeuristicsTried(usize);
+#[component(storage = "SparseSet")]
+struct HeuristicsTried(usize);
 
 /// Finds the occupancy that order alone can reach, and sets the [`Goal`].
 pub fn lower_pressure(world: &mut World) {
@@ -31,7 +33,9 @@ pub fn lower_pressure(world: &mut World) {
         reached = reached.max(region_peak(world, region));
         goal = goals.reached_by(reached);
     }
+    refresh(world);
     let goal = highest_goal_met(world);
+    log::debug!("order alone gets to {}: {goal}", function_peak(world));
     world.insert_resource(goal);
 }
 
@@ -71,9 +75,15 @@ fn tighten(world: &mut World, goal: &mut Goal) -> bool {
     false
 }
 
-/// Gives an order of lower pressure to each region whose pressure is above `limit`, and returns whether any got one.
+/// Gives an order of lower pressure to each region whose pressure is above `limit`, and returns whether any
+/// got one. The analyses are fresh afterwards.
 pub fn lower_regions_to(world: &mut World, limit: Pressure) -> bool {
-    regions_above(world, limit).into_iter().filter(|&region| lower_region(world, region, limit)).count() > 0
+    let lowered =
+        regions_above(world, limit).into_iter().filter(|&region| lower_region(world, region, limit)).count();
+    if lowered > 0 {
+        refresh(world);
+    }
+    lowered > 0
 }
 
 /// Each region, with the weight of what its peak has above `limit`.
@@ -107,25 +117,30 @@ fn lower_region(world: &mut World, region: Entity, limit: Pressure) -> bool {
     let effort = world.resource::<ScheduleOptions>().effort;
     let entity = world.entity(region);
     let (tried, dag) =
-        entity.get_ref::<HeuristicsTried>().zip(entity.get_ref::<Dag>()).expect("the region is analysed");
-    let has_changed = dag.is_changed_after(tried.last_changed());
+        (entity.get_ref::<HeuristicsTried>(), entity.get_ref::<Dag>().expect("the region has a DAG"));
+    let has_changed = tried.as_ref().is_none_or(|tried| dag.is_changed_after(tried.last_changed()));
+    let tried = tried.map_or(0, |tried| tried.0);
     let wanted = if effort == Effort::High {
         HEURISTIC_COUNT
     } else {
         view.tuning.search.quick_heuristics.min(HEURISTIC_COUNT)
     };
-    if tried.0 >= wanted && !has_changed {
+    if tried >= wanted && !has_changed {
         return false;
     }
 
     let mut search = Search::new(view, peak, limit);
-    let mut untried = (0..wanted).filter(|&heuristic| heuristic >= tried.0 || heuristic == 0 && has_changed);
+    let mut untried = (0..wanted).filter(|&heuristic| heuristic >= tried || heuristic == 0 && has_changed);
     let spent = untried.find(|&heuristic| search.follow(heuristic)).unwrap_or(wanted);
     if effort == Effort::High && spent == wanted {
         search.improve_by_chance();
     }
-    let (tried, order) = (HeuristicsTried(tried.0.max(spent)), search.into_order());
-    replace(world, region, tried);
-    world.increment_change_tick();
-    order.map(|order| set_order(world, region, order)).is_some()
+    let order = search.into_order();
+    log::trace!(
+        "a region of bb.{} needs {peak} and may have {limit}: {}",
+        world.block_number(world.component::<Region>(region).block),
+        order.as_ref().map_or("no better order".to_owned(), |(_, peak)| format!("reordered to {}", peak.0)),
+    );
+    put(world, region, HeuristicsTried(tried.max(spent)));
+    order.map(|(order, peak)| set_measured_order(world, region, order, peak)).is_some()
 }

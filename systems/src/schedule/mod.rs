@@ -2,8 +2,8 @@
 //!
 //! Its goals, in order: no spills; as many waves as pay; no exposed latency. Each is a system:
 //!
-//! 1. [`lower_pressure`] finds the occupancy that order alone can reach, by giving orders of low pressure to the
-//!    regions that hold it down.
+//! 1. [`lower_pressure`] finds the occupancy that order alone can reach, by giving orders of low pressure to
+//!    the regions that hold it down.
 //! 2. [`remove_spills`](crate::remat::remove_spills) recomputes values if even the lowest is out of reach.
 //! 3. [`choose_occupancy`] tries orders that spend the spare registers on issuing slow instructions
 //!    early, and gives up waves where the registers that they free are worth more.
@@ -28,20 +28,22 @@ mod trial;
 
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{Limits, Occupancy, RegisterCounts};
-use wavelift_components::{Diagnostics, Function, ReadFunction, Severity};
+use wavelift_components::{Diagnostics, Function, Origin, ReadFunction, Severity};
 
 pub use goal::{Goal, Goals};
 pub use live_scc::{KeptOutOfVcc, keep_live_scc};
-pub(crate) use lower::{HeuristicsTried, total_excess};
+pub(crate) use lower::total_excess;
 pub use lower::{lower_pressure, lower_regions_to};
 pub use room::{NoRoom, check_room};
 pub(crate) use trial::take_trial;
 pub use trial::{TrialSchedule, choose_occupancy, hide_latency};
 
+use crate::analysis::{catch_up, refresh};
 use crate::cost::{Cost, Tuning};
-use crate::dag::Dag;
-use crate::pressure::{Values, function_peak, max_pressure};
+use crate::dag::{Dag, grouped_order};
+use crate::pressure::{Peaks, Values, max_pressure};
 use crate::region::{NodeId, Order, RegionCode, RegionMap, Traits};
+use crate::reorder::reset_order;
 
 /// How hard the scheduler looks for orders of low pressure.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -99,16 +101,11 @@ pub struct Standing {
 impl Standing {
     /// The standing of a function whose liveness is fresh.
     pub fn of(world: &World) -> Self {
-        Self::with(world, max_pressure(world))
+        Self::with(world.resource(), max_pressure(world))
     }
 
-    /// The same from the regions' peaks, which saves a walk where those are at hand.
-    fn of_peaks(world: &World) -> Self {
-        Self::with(world, function_peak(world).into())
-    }
-
-    fn with(world: &World, registers: RegisterCounts) -> Self {
-        Self { registers, occupancy: goal::occupancy_after_spilling(world.resource(), registers) }
+    fn with(limits: &Limits, registers: RegisterCounts) -> Self {
+        Self { registers, occupancy: goal::occupancy_after_spilling(limits, registers) }
     }
 }
 
@@ -124,29 +121,55 @@ pub struct ScheduleSummary {
 }
 
 /// Notes where the function stands before it is scheduled, and which regions must be left alone.
-pub fn begin_scheduling(world: &mut World) {
-    let codes =
-        world.resource::<RegionMap>().entities().iter().map(|&region| world.component::<RegionCode>(region));
-    let hints: Vec<_> = (codes.filter(|code| code.traits.contains(Traits::IGLP_HINT)))
-        .filter_map(|code| code.nodes.iter().find(|node| node.traits.contains(Traits::IGLP_HINT)))
-        .map(|hint| world.position(hint.entity))
-        .collect();
-    let before = Standing::of_peaks(world);
-    world.insert_resource(ScheduleSummary { before, after: before, iglp_regions: hints.len() });
-    world.init_resource::<ScheduleOptions>();
-    for hint in hints {
+pub fn begin_scheduling(
+    (map, limits, peaks): (Res<RegionMap>, Res<Limits>, Peaks),
+    (codes, origins): (Query<&RegionCode>, Query<&Origin>),
+    mut diagnostics: ResMut<Diagnostics>,
+    mut commands: Commands,
+) {
+    let hinted =
+        codes.iter_many(map.entities()).flatten().filter(|code| code.traits.contains(Traits::IGLP_HINT));
+    let mut iglp_regions = 0;
+    for hint in
+        hinted.filter_map(|code| code.nodes.iter().find(|node| node.traits.contains(Traits::IGLP_HINT)))
+    {
         let message = "this region keeps its order: IGLP_OPT asks for one of LLVM's own strategies";
-        world.resource_mut::<Diagnostics>().report(Severity::Note, hint, message);
+        diagnostics.report(
+            Severity::Note,
+            origins.get(hint.entity).expect("a node is an instruction").position,
+            message,
+        );
+        iglp_regions += 1;
+    }
+    let before = Standing::with(&limits, peaks.highest().into());
+    commands.insert_resource(ScheduleSummary { before, after: before, iglp_regions });
+    commands.init_resource::<ScheduleOptions>();
+}
+
+/// Puts each region with `SCHED_GROUP_BARRIER`s into the order that they ask for, which its DAG then keeps.
+pub fn arrange_groups(world: &mut World) {
+    catch_up(world);
+    let has_groups =
+        |region: &Entity| world.component::<RegionCode>(*region).traits.contains(Traits::GROUP_HINT);
+    let regions: Vec<Entity> =
+        world.resource::<RegionMap>().entities().iter().copied().filter(has_groups).collect();
+    for &region in &regions {
+        reset_order(world, region, &grouped_order(world, region));
+    }
+    if !regions.is_empty() {
+        refresh(world);
     }
 }
 
-/// Records the result, and the occupancy that llc's later passes should keep.
-pub fn finish_scheduling(world: &mut World) {
-    crate::analysis::catch_up(world);
-    let after = Standing::of_peaks(world);
-    let waves = world.resource::<Limits>().scheduler_occupancy(after.registers);
-    world.resource_mut::<ScheduleSummary>().after = after;
-    world.resource_mut::<Function>().occupancy = Some(waves.max(1));
+/// Records the result, and the occupancy that llc's later passes should keep. The analyses must be fresh.
+pub fn finish_scheduling(
+    limits: Res<Limits>,
+    peaks: Peaks,
+    mut summary: ResMut<ScheduleSummary>,
+    mut function: ResMut<Function>,
+) {
+    summary.after = Standing::with(&limits, peaks.highest().into());
+    function.occupancy = Some(limits.scheduler_occupancy(summary.after.registers).max(1));
 }
 
 /// What the orderings need of one region.

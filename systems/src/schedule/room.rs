@@ -7,11 +7,11 @@
 
 use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
-use wavelift_components::target::{KernelAttributes, Limits};
-use wavelift_components::{Diagnostics, File, Pressure, ReadFunction, RegisterFlags, Severity};
+use wavelift_components::target::{KernelAttributes, Limits, Target};
+use wavelift_components::{Diagnostics, File, Layout, Origin, Pressure, RegisterFlags, Severity};
 
-use crate::pressure::function_peak;
-use crate::region::{NodeId, Order, PhysicalReference, RegionCode};
+use crate::pressure::Peaks;
+use crate::region::{NodeId, Order, PhysicalReference, RegionCode, RegionMap};
 
 /// An instruction at which llc's allocator may run out of registers.
 #[derive(Resource, Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,33 +30,54 @@ pub struct NoRoom {
     pub available: i32,
 }
 
-/// Adds a [`NoRoom`] and a note if the function as it stands may leave the allocator no room.
-pub fn check_room(world: &mut World) {
-    crate::analysis::catch_up(world);
-    let Some(no_room) = find_shortage(world) else { return };
-    let position = world.position(no_room.instruction);
+/// Adds a [`NoRoom`] and a note if the function may leave the allocator no room. The analyses must be fresh.
+pub fn check_room(
+    (target, attributes, limits, peaks): (Res<Target>, Res<KernelAttributes>, Res<Limits>, Peaks),
+    (layout, map, regions, origins): (Res<Layout>, Res<RegionMap>, Regions, Query<&Origin>),
+    mut diagnostics: ResMut<Diagnostics>,
+    mut commands: Commands,
+) {
+    let (limit, peak) = (limits.spill_limit(), peaks.highest());
+    let available = Pressure::new(limit.sgpr as i32, limit.vgpr as i32, limit.agpr as i32);
+    let spill_lanes = Pressure::of(File::Vgpr, vgprs_for_scalars(*target, &attributes, peak, available));
+    let blocks = layout.order.iter().map(|&block| map.of_block(block));
+    let Some(no_room) = find_shortage(blocks, &regions, peak, available, spill_lanes) else { return };
+    let position = origins.get(no_room.instruction).expect("a node is an instruction").position;
     let message =
         format!("{no_room}; if llc runs out of registers, raise the limit or use `compile` or the plugin");
-    world.resource_mut::<Diagnostics>().report(Severity::Note, position, message);
-    world.insert_resource(no_room);
+    diagnostics.report(Severity::Note, position, message);
+    commands.insert_resource(no_room);
 }
 
-fn find_shortage(world: &World) -> Option<NoRoom> {
-    let (limit, peak) = (world.resource::<Limits>().spill_limit(), function_peak(world));
-    let available = Pressure::new(limit.sgpr as i32, limit.vgpr as i32, limit.agpr as i32);
-    let spill_lanes = Pressure::of(File::Vgpr, vgprs_for_scalars(world, peak, available));
+type Regions<'w, 's> = Query<'w, 's, (&'static RegionCode, &'static Order)>;
+
+fn find_shortage<'a>(
+    blocks: impl Iterator<Item = &'a [Entity]>,
+    regions: &Regions,
+    peak: Pressure,
+    available: Pressure,
+    spill_lanes: Pressure,
+) -> Option<NoRoom> {
     let mut widths = Vec::new();
-    for &block in world.blocks() {
+    for block in blocks {
         let mut fixed = FixedRegisters { available, live: Vec::new(), count: Pressure::ZERO };
-        for &region in world.regions_of(block).iter().rev() {
-            let (code, Order(order)): (&RegionCode, _) = (world.component(region), world.component(region));
+        for &region in block.iter().rev() {
+            let (code, Order(order)) = regions.get(region).expect("a region has been gathered");
             widths.clear();
             widths.extend(
                 code.registers.iter().map(|local| Pressure::of(local.file, local.lanes.dwords() as i32)),
             );
             for &node in order.iter().rev() {
-                let (operands, after) = (Operands::of(code, node, &widths), fixed.count);
+                let after = fixed.count;
                 fixed.step_back(&code.physical[node.index()]);
+                // Nearly always there is room even if no two operands share a register.
+                let named =
+                    code.references[node.index()].iter().map(|reference| widths[reference.local.index()]);
+                let all = named.fold(Pressure::ZERO, |sum, width| sum + width);
+                if (all + all + fixed.count.max(after) + spill_lanes).fits(available) {
+                    continue;
+                }
+                let operands = Operands::of(code, node, &widths);
                 let least = (operands.read + fixed.count).max(operands.written + after) + spill_lanes;
                 if (least + operands.widest).fits(available) {
                     continue;
@@ -78,11 +99,15 @@ fn find_shortage(world: &World) -> Option<NoRoom> {
 }
 
 /// At most how many VGPRs hold spilled scalars. Around a call, any scalar may be spilled.
-fn vgprs_for_scalars(world: &World, peak: Pressure, available: Pressure) -> i32 {
-    let attributes = world.resource::<KernelAttributes>();
+fn vgprs_for_scalars(
+    target: Target,
+    attributes: &KernelAttributes,
+    peak: Pressure,
+    available: Pressure,
+) -> i32 {
     let may_spill =
         attributes.has_calls || !attributes.is_entry || 4 * peak[File::Sgpr] > 3 * available[File::Sgpr];
-    if may_spill { 1 + peak[File::Sgpr] / world.target().wave_size() as i32 } else { 0 }
+    if may_spill { 1 + peak[File::Sgpr] / target.wave_size() as i32 } else { 0 }
 }
 
 /// The whole registers that an instruction names.

@@ -8,6 +8,7 @@ use wavelift_components::{File, Pressure};
 use super::RegionView;
 use super::greedy::Choice::{Cheapest, CheapestRecent, InOrder};
 use super::greedy::{Choice, Descent, Greedy, Scarcity, depth_first};
+use crate::pressure::Peak;
 use crate::region::NodeId;
 use Sweep::{DepthFirst, Down, Up};
 
@@ -19,7 +20,7 @@ enum Sweep {
     DepthFirst(Descent),
 }
 
-/// Each heuristic starts from the region's present order. They are listed by how much they add to those before.
+/// Each heuristic starts from the region's present order. They are listed by what they add to those before.
 const HEURISTICS: [&[Sweep]; 7] = [
     &[Up(InOrder), Down(InOrder)],
     &[Up(Cheapest), Down(InOrder)],
@@ -44,7 +45,7 @@ pub(super) struct Search<'a> {
     limit: Pressure,
     scarcity: Scarcity,
     /// `None` while the present order is the best.
-    best: Option<Vec<NodeId>>,
+    best: Option<(Vec<NodeId>, Peak)>,
     least: Option<Shortfall>,
 }
 
@@ -59,8 +60,8 @@ impl<'a> Search<'a> {
         Self { view, limit, scarcity, best: None, least: None }
     }
 
-    /// The best order found, unless that is the present one.
-    pub fn into_order(self) -> Option<Vec<NodeId>> {
+    /// The best order found and its peak, unless that is the present one.
+    pub fn into_order(self) -> Option<(Vec<NodeId>, Peak)> {
         self.best
     }
 
@@ -73,7 +74,10 @@ impl<'a> Search<'a> {
     pub fn improve_by_chance(&mut self) {
         let tuning = &self.view.tuning.search;
         for round in 0..tuning.max_shakes.min(tuning.max_shaken_nodes / self.view.dag.len()) {
-            let base = RegionView { order: self.best.as_deref().unwrap_or(self.view.order), ..self.view };
+            let base = RegionView {
+                order: self.best.as_ref().map_or(self.view.order, |(order, _)| order),
+                ..self.view
+            };
             let shaken = shake(base, round as u32, 4 << (round % 8));
             let sweeps = [HEURISTICS[0], HEURISTICS[1], &[Down(InOrder), Up(InOrder)]][round % 3];
             if self.run(shaken, sweeps) {
@@ -90,28 +94,28 @@ impl<'a> Search<'a> {
                 Up(choice) => Greedy::<false>::order(based, self.scarcity, choice),
                 DepthFirst(descent) => depth_first(based, descent),
             };
-            let shortfall = self.shortfall(&order);
+            let (shortfall, peak) = self.measure(&order);
             if shortfall.peak == 0 {
-                self.best = Some(order);
+                self.best = Some((order, peak));
                 return true;
             }
-            let least = self.least.unwrap_or_else(|| self.shortfall(self.view.order));
+            let least = self.least.unwrap_or_else(|| self.measure(self.view.order).0);
             self.least = Some(least.min(shortfall));
             if shortfall < least {
-                self.best = Some(order.clone());
+                self.best = Some((order.clone(), peak));
             }
         }
         false
     }
 
-    fn shortfall(&self, order: &[NodeId]) -> Shortfall {
+    fn measure(&self, order: &[NodeId]) -> (Shortfall, Peak) {
         let weights = self.view.tuning.prices.excess;
         let (mut peak, mut area) = (Pressure::ZERO, 0);
         self.view.values.walk(order, |pressure| {
             peak = peak.max(pressure);
             area += i64::from(pressure.above(self.limit).weighed(weights));
         });
-        Shortfall { peak: peak.above(self.limit).weighed(weights), area }
+        (Shortfall { peak: peak.above(self.limit).weighed(weights), area }, Peak(peak))
     }
 }
 

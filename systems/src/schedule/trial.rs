@@ -1,8 +1,8 @@
-//! Trial schedules: what the function would cost at one occupancy, with its latency hidden as well as that allows.
+//! Trial schedules: what the function would cost at one occupancy, with as much latency hidden as fits.
 
 use bevy_ecs::prelude::*;
 use wavelift_components::target::KernelAttributes;
-use wavelift_components::{Body, File, Pressure, ReadFunction, RegionId};
+use wavelift_components::{File, Pressure, ReadFunction};
 
 use super::forecast::{Forecast, PLACES};
 use super::latency::list_schedule;
@@ -10,9 +10,10 @@ use super::{Goal, Goals, RegionView};
 use crate::analysis::catch_up;
 use crate::cost::{Cost, Prices, Tuning};
 use crate::flow::Frequencies;
-use crate::liveness::PassingThrough;
-use crate::pressure::{function_peak, region_peak};
-use crate::region::{NodeId, Order, RegionMap, set_order};
+
+use crate::pressure::{Peak, function_peak, region_peak};
+use crate::region::{NodeId, Order, PassingThrough, RegionId, RegionMap};
+use crate::reorder::set_measured_order;
 
 /// An order for each region, not yet applied.
 #[derive(Resource, Clone, Debug)]
@@ -62,10 +63,12 @@ impl TrialSchedule {
         }
         let costs =
             trial.regions.iter().zip(map.ids()).map(|(region, id)| region.cost * frequencies[map.block(id)]);
-        Self { cost: costs.fold(Cost::default(), |sum, cost| sum + cost), ..trial }
+        let cost = costs.fold(Cost::default(), |sum, cost| sum + cost);
+        log::debug!("a schedule for {} waves takes {} and costs {cost}", goal.waves, trial.peak());
+        Self { cost, ..trial }
     }
 
-    /// Whether this trial is better than `other`, if a hundredth more waves is worth `wave_value` hundredths of cost.
+    /// Whether this trial beats `other`, if a hundredth more waves is worth `wave_value` hundredths of cost.
     pub fn beats(&self, other: &Self, wave_value: f32, prices: &Prices) -> bool {
         score(self.cost, &self.goal, wave_value, prices) < score(other.cost, &other.goal, wave_value, prices)
     }
@@ -79,10 +82,8 @@ impl TrialSchedule {
         if self.goal.is_exceeded || self.regions.iter().all(|region| region.order.is_none()) {
             return None;
         }
-        let present = |id| &world.component::<Order>(world.resource::<RegionMap>().entity(id)).0[..];
-        let order_of =
-            |id: RegionId| self.regions[id.index()].order.as_deref().unwrap_or_else(|| present(id));
-        let forecast = self.goal.forecast(world, self.peak()[File::Vgpr], order_of);
+        let trial_order = |id: RegionId| self.regions[id.index()].order.as_deref();
+        let forecast = self.goal.forecast(world, self.peak()[File::Vgpr], trial_order);
         (forecast.vgprs > self.goal.allowed[File::Vgpr]).then_some(forecast)
     }
 
@@ -91,6 +92,7 @@ impl TrialSchedule {
         let tuning = &world.resource::<Tuning>().latency;
         self.has_retreated = true;
         let cut = forecast.vgprs - self.goal.allowed[File::Vgpr] + (1 << retry);
+        log::trace!("retry {retry} takes {cut} VGPRs from the regions around the overflow");
         let mut is_blamed = vec![retry == tuning.last_retry; self.regions.len()];
         let spans = forecast
             .overflows
@@ -153,7 +155,7 @@ impl RegionTrial {
     }
 }
 
-/// Makes the [`TrialSchedule`], giving up waves for as long as the registers that they free hide more latency.
+/// Makes the [`TrialSchedule`], giving up waves while the registers that they free hide more latency.
 pub fn choose_occupancy(world: &mut World) {
     catch_up(world);
     let (goals, mut best) = (Goals::of(world), TrialSchedule::new(world, *world.resource::<Goal>()));
@@ -164,6 +166,7 @@ pub fn choose_occupancy(world: &mut World) {
         && let Some(trial) = Some(TrialSchedule::new(world, lower))
             .filter(|trial| trial.beats(&best, prices.waves_by_order, prices))
     {
+        log::debug!("{} waves beat {}: their registers hide more latency", lower.waves, best.goal.waves);
         best = trial;
     }
     world.insert_resource(best);
@@ -174,7 +177,8 @@ pub fn hide_latency(world: &mut World) {
     let trial = take_trial(world);
     for (region, trial) in world.resource::<RegionMap>().entities().to_vec().into_iter().zip(trial.regions) {
         if let Some(order) = trial.order {
-            set_order(world, region, order);
+            let PassingThrough(through) = *world.component(region);
+            set_measured_order(world, region, order, Peak(trial.peak - through));
         }
     }
     world.insert_resource(trial.goal);
@@ -183,9 +187,14 @@ pub fn hide_latency(world: &mut World) {
 /// The chosen trial; or a new one, if none was chosen or the code has changed since.
 pub(crate) fn take_trial(world: &mut World) -> TrialSchedule {
     catch_up(world);
-    let chosen = world.get_resource_ref::<TrialSchedule>().map(|trial| trial.last_changed());
-    let mut bodies = world.query::<Ref<Body>>();
-    let is_fresh = chosen.is_some_and(|chosen| !bodies.iter(world).any(|body| body.is_changed_after(chosen)));
+    let map = world.resource_ref::<RegionMap>();
+    let chosen = world
+        .get_resource_ref::<TrialSchedule>()
+        .map(|trial| trial.last_changed())
+        .filter(|&chosen| !map.is_changed_after(chosen));
+    let mut orders = world.query::<Ref<Order>>();
+    let is_fresh =
+        chosen.is_some_and(|chosen| !orders.iter(world).any(|order| order.is_changed_after(chosen)));
     let trial = world.remove_resource::<TrialSchedule>().filter(|_| is_fresh);
     trial.unwrap_or_else(|| TrialSchedule::new(world, *world.resource::<Goal>()))
 }

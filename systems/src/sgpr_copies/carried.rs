@@ -4,37 +4,39 @@
 //! through a virtual register. The loop's own mask arithmetic overwrites `$scc`.
 
 use wavelift_components::target::{Bank, Opcode, PhysReg, opcode, reg_class};
-use wavelift_components::{BlockId, Operand, PhysicalLiveIns, ReadFunction, RegisterOperand, VirtualReg};
+use wavelift_components::{
+    BlockId, InstructionId, Operand, PhysicalLiveIns, ReadFunction, RegisterOperand, VirtualReg,
+};
 
-use super::editor::{Editor, read, write};
-use super::index::Node;
-use super::special::SCC;
+use super::fixup::{Fixup, read, write};
+
 use super::waterfall::Places;
+use crate::uses::Named;
 
-/// The physical registers that are live at a point of a backward walk through a block.
+/// The physical registers that are live at a point of a backward walk through a block. Each goes by the name
+/// that it is read under, which a copy of it needs and its units' live ranges do not tell.
 pub struct LiveRegisters {
     /// What the block receives or writes by name. Any other register is reserved, and may cross blocks.
     tracked: Vec<PhysReg>,
     live: Vec<PhysReg>,
-    is_scc_live: bool,
     /// The next instruction to walk over.
-    cursor: Option<Node>,
+    cursor: Option<InstructionId>,
 }
 
 /// What is live around the body of a loop.
 pub struct Crossing {
     before: Vec<PhysReg>,
     after: Vec<PhysReg>,
-    pub is_scc_live: bool,
 }
 
 impl LiveRegisters {
-    pub fn at_end(editor: &Editor, block: BlockId, is_scc_live: bool) -> Self {
+    pub fn at_end(fixup: &Fixup, block: BlockId) -> Self {
         let live_ins = |block| {
-            let listed: &PhysicalLiveIns = editor.world.component(editor.world.block_entity(block));
+            let listed: &PhysicalLiveIns = fixup.world().component(fixup.world().block_entity(block));
             listed.0.iter().map(|live| live.0)
         };
-        let operands = editor.index.forwards(block).flat_map(|node| editor.physical_operands(node));
+        let operands =
+            fixup.order().of_block(block).flat_map(|instruction| fixup.physical_operands(instruction));
         // A call's results are implicit, as is the stack pointer that the instructions around it write.
         let is_result = |&(operand, reg): &(RegisterOperand, PhysReg)| {
             operand.is_def() && (!operand.is_implicit() || reg.bank().is_vector())
@@ -50,19 +52,19 @@ impl LiveRegisters {
         tracked.sort_unstable();
         tracked.dedup();
         let mut registers =
-            Self { tracked, live: Vec::new(), is_scc_live, cursor: editor.index.backwards(block).next() };
-        for successor in editor.world.successors(block) {
+            Self { tracked, live: Vec::new(), cursor: fixup.order().of_block(block).next_back() };
+        for successor in fixup.world().successors(block) {
             live_ins(successor.block).for_each(|reg| registers.add(reg));
         }
         registers
     }
 
     /// Walks back over a loop's body, which lies before all that has been walked.
-    pub fn cross(&mut self, editor: &Editor, first: Node, last: Node) -> Crossing {
-        self.walk_to(editor, Some(last));
-        let (after, is_scc_live) = (self.live.clone(), self.is_scc_live);
-        self.walk_to(editor, editor.index.previous(first));
-        Crossing { before: self.live.clone(), after, is_scc_live }
+    pub fn cross(&mut self, fixup: &Fixup, first: InstructionId, last: InstructionId) -> Crossing {
+        self.walk_to(fixup, Some(last));
+        let after = self.live.clone();
+        self.walk_to(fixup, fixup.order().previous(first));
+        Crossing { before: self.live.clone(), after }
     }
 
     fn add(&mut self, reg: PhysReg) {
@@ -71,24 +73,26 @@ impl LiveRegisters {
         }
     }
 
-    fn walk_to(&mut self, editor: &Editor, stop: Option<Node>) {
-        while let Some(node) = self.cursor.filter(|_| self.cursor != stop) {
-            self.is_scc_live = SCC.is_live_before(editor.index[node].effects, self.is_scc_live);
-            for (_, written) in editor.physical_operands(node).filter(|(operand, _)| operand.is_def()) {
+    fn walk_to(&mut self, fixup: &Fixup, stop: Option<InstructionId>) {
+        while let Some(instruction) = self.cursor.filter(|_| self.cursor != stop) {
+            for (_, written) in fixup.physical_operands(instruction).filter(|(operand, _)| operand.is_def()) {
                 self.live.retain(|&reg| !written.covers(reg));
             }
-            editor
-                .physical_operands(node)
+            fixup
+                .physical_operands(instruction)
                 .filter(|(operand, _)| operand.reads_value())
                 .for_each(|(_, reg)| self.add(reg));
-            self.cursor = editor.index.previous(node);
+            self.cursor = fixup.order().previous(instruction);
         }
     }
 }
 
-impl Editor<'_> {
-    pub fn physical_operands(&self, node: Node) -> impl Iterator<Item = (RegisterOperand, PhysReg)> {
-        let registers = self.world.operands(self.index[node].entity).filter_map(|operand| operand.register());
+impl Fixup<'_> {
+    pub fn physical_operands(
+        &self,
+        instruction: InstructionId,
+    ) -> impl Iterator<Item = (RegisterOperand, PhysReg)> {
+        let registers = self.index().operands(instruction).filter_map(Named::register);
         registers.filter_map(|register| Some((register, register.physical_reg()?)))
     }
 
@@ -101,12 +105,12 @@ impl Editor<'_> {
 
     /// Saves what the body or the code after it reads, and restores it for the body. Returns what to restore after it.
     pub fn save_registers(&mut self, crossing: &Crossing, places: &Places) -> Vec<(PhysReg, VirtualReg)> {
-        let save = |editor: &mut Self, at, reg: PhysReg| {
-            editor.emit_value(at, editor.class_in(reg.bank(), reg.bits()), Opcode::COPY, [read(reg)])
+        let save = |fixup: &mut Self, at, reg: PhysReg| {
+            fixup.emit_value(at, fixup.class_in(reg.bank(), reg.bits()), Opcode::COPY, [read(reg)])
         };
-        let body = self.index.forwards(places.body_start.block);
+        let body = self.order().of_block(places.body_start.block);
         let touched: Vec<_> =
-            body.flat_map(|node| self.physical_operands(node)).map(|(_, reg)| reg).collect();
+            body.flat_map(|instruction| self.physical_operands(instruction)).map(|(_, reg)| reg).collect();
         let is_touched = |reg: PhysReg| touched.iter().any(|other| other.overlaps(reg));
         for &reg in crossing.before.iter().filter(|&&reg| is_touched(reg)) {
             let value = save(self, places.before, reg);

@@ -11,22 +11,21 @@
 use ahash::{AHashMap, AHashSet};
 use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
-use wavelift_components::Reg;
 use wavelift_components::target::{Bank, Opcode, OpcodeFlags, PhysReg, SubReg};
+use wavelift_components::{InstructionId, Reg};
 
 use super::classes::is_scalar;
-use super::editor::{Editor, edit};
-use super::index::Node;
+use super::fixup::{Fixup, edit};
 use super::special::Effects;
 
 struct Candidate {
-    copy: Node,
+    copy: InstructionId,
     source: (Reg, SubReg),
-    chain: Vec<Node>,
+    chain: Vec<InstructionId>,
     /// First-lane reads and copies back.
     own_cost: usize,
     /// The instruction of the chain that the most copies reach.
-    hub: Option<Node>,
+    hub: Option<InstructionId>,
     state: State,
 }
 
@@ -41,7 +40,7 @@ enum State {
 pub struct Candidates {
     all: Vec<Candidate>,
     /// The candidates whose chains hold each instruction.
-    feeders: AHashMap<Node, SmallVec<[u32; 4]>>,
+    feeders: AHashMap<InstructionId, SmallVec<[u32; 4]>>,
     /// By instruction, the last walk that reached it.
     marks: Vec<u32>,
     walk: u32,
@@ -51,18 +50,18 @@ pub struct Candidates {
 
 /// Sorts the copies into those that read the first lane and those whose chains move.
 pub fn choose_lowerings(world: &mut World) {
-    edit(world, |editor| {
-        editor.grant_steps();
-        let mut candidates = std::mem::take(&mut editor.pending.candidates);
-        candidates.margin = editor.tuning.margin;
+    edit(world, |fixup| {
+        fixup.grant_steps();
+        let mut candidates = std::mem::take(&mut fixup.pending.candidates);
+        candidates.margin = fixup.tuning.margin;
         for candidate in &mut candidates.all {
-            if !editor.is_illegal_copy(candidate.copy) {
+            if !fixup.is_illegal_copy(candidate.copy) {
                 candidate.state = State::Moved;
             }
         }
-        candidates.choose(|copy| editor.pending.queue.push(copy));
+        candidates.choose(|copy| fixup.pending.queue.push(copy));
         let kept = candidates.all.iter().filter(|candidate| candidate.state == State::Scalar);
-        editor.pending.first_lanes.extend(kept.map(|candidate| candidate.copy));
+        fixup.pending.first_lanes.extend(kept.map(|candidate| candidate.copy));
     });
 }
 
@@ -78,24 +77,28 @@ impl Candidates {
     }
 
     /// Whether this is the first time that the current walk reaches an instruction.
-    fn mark(&mut self, node: Node) -> bool {
-        if self.marks.len() <= node.index() {
-            self.marks.resize(node.index() + 1, 0);
+    fn mark(&mut self, instruction: InstructionId) -> bool {
+        if self.marks.len() <= instruction.index() {
+            self.marks.resize(instruction.index() + 1, 0);
         }
-        std::mem::replace(&mut self.marks[node.index()], self.walk) != self.walk
+        std::mem::replace(&mut self.marks[instruction.index()], self.walk) != self.walk
     }
 
-    fn choose(&mut self, mut move_copy: impl FnMut(Node)) {
+    fn choose(&mut self, mut move_copy: impl FnMut(InstructionId)) {
         let mut losing: Vec<_> =
             (0..self.all.len()).filter(|&id| self.all[id].state == State::Scalar && self.loses(id)).collect();
         while let Some(id) = losing.pop() {
             let siblings = self.all[id].hub.map_or(0, |hub| self.feeders[&hub].len());
             if let Some(hub) = self.all[id].hub.filter(|_| self.spend(siblings)) {
                 self.walk += 1;
-                std::mem::take(&mut self.all[id].chain).into_iter().for_each(|node| _ = self.mark(node));
+                std::mem::take(&mut self.all[id].chain)
+                    .into_iter()
+                    .for_each(|instruction| _ = self.mark(instruction));
                 for sibling in self.feeders[&hub].clone().into_iter().map(|sibling| sibling as usize) {
                     if self.all[sibling].state == State::Scalar {
-                        self.all[sibling].chain.retain(|node| self.marks[node.index()] != self.walk);
+                        self.all[sibling]
+                            .chain
+                            .retain(|instruction| self.marks[instruction.index()] != self.walk);
                         losing.extend(self.loses(sibling).then_some(sibling));
                     }
                 }
@@ -108,6 +111,12 @@ impl Candidates {
     /// Scores a candidate, and marks it if its chain is not worth keeping.
     fn loses(&mut self, id: usize) -> bool {
         let is_kept = self.spend(self.all[id].chain.len()) && self.is_worth_keeping(id);
+        let Candidate { copy, chain, own_cost, .. } = &self.all[id];
+        log::trace!(
+            "the copy {copy:?} feeds {} scalar instructions for a cost of {own_cost}: {}",
+            chain.len(),
+            if is_kept { "they stay" } else { "they move" }
+        );
         if !is_kept {
             self.all[id].state = State::Losing;
         }
@@ -116,7 +125,9 @@ impl Candidates {
 
     fn is_worth_keeping(&mut self, id: usize) -> bool {
         let Candidate { chain, own_cost, .. } = &self.all[id];
-        let Some(&hub) = chain.iter().rev().max_by_key(|node| self.feeders[node].len()) else { return false };
+        let Some(&hub) = chain.iter().rev().max_by_key(|instruction| self.feeders[instruction].len()) else {
+            return false;
+        };
         let room = chain.len().checked_sub(own_cost + self.margin);
         self.all[id].hub = Some(hub);
         let Some(room) = room else { return false };
@@ -132,29 +143,29 @@ impl Candidates {
     }
 }
 
-impl Editor<'_> {
+impl Fixup<'_> {
     /// Renews the budget for searches of uses.
     pub fn grant_steps(&mut self) {
         self.pending.candidates.steps =
-            self.tuning.free_steps + self.tuning.steps_per_instruction * self.index.input().len();
+            self.tuning.free_steps + self.tuning.steps_per_instruction * self.input_count();
     }
 
     /// Walks from a copy's result through everything that holds its value in SGPRs.
-    pub fn add_candidate(&mut self, copy: Node) {
+    pub fn add_candidate(&mut self, copy: InstructionId) {
         let source = self.register(copy, 1).expect("the copy is from a register");
         let id = self.pending.candidates.all.len() as u32;
         let mut own_cost = self.class_at(copy, 0).map_or(0, |class| class.bits() as usize / 32);
         let (mut chain, mut open, mut users) = (Vec::new(), vec![copy], Vec::new());
         self.pending.candidates.walk += 1;
-        while let Some(node) = open.pop() {
-            if !self.pending.candidates.mark(node) {
+        while let Some(instruction) = open.pop() {
+            if !self.pending.candidates.mark(instruction) {
                 continue;
             }
-            if self.copies_back(node) {
+            if self.copies_back(instruction) {
                 own_cost += 1;
                 continue;
             }
-            self.scalar_users(node, &mut users);
+            self.scalar_users(instruction, &mut users);
             if !self.pending.candidates.spend(1 + users.len()) {
                 chain.clear();
                 break;
@@ -186,28 +197,30 @@ impl Editor<'_> {
     }
 
     /// Whether an instruction would have to copy the chain's value to a VGPR.
-    fn copies_back(&mut self, node: Node) -> bool {
-        match self.opcode(node) {
-            Opcode::REG_SEQUENCE => self.class_at(node, 0).is_some_and(|class| class.bank() == Bank::Vgpr),
-            _ => self.is_copy_to_vector(node) && !self.try_keeping_scalar(node),
+    fn copies_back(&mut self, instruction: InstructionId) -> bool {
+        match self.opcode(instruction) {
+            Opcode::REG_SEQUENCE => {
+                self.class_at(instruction, 0).is_some_and(|class| class.bank() == Bank::Vgpr)
+            }
+            _ => self.is_copy_to_vector(instruction) && !self.try_keeping_scalar(instruction),
         }
     }
 
-    fn scalar_users(&self, node: Node, users: &mut Vec<Node>) {
-        let opcode = self.opcode(node);
+    fn scalar_users(&self, instruction: InstructionId, users: &mut Vec<InstructionId>) {
+        let opcode = self.opcode(instruction);
         let is_copy_to_scc = opcode == Opcode::COPY
-            && self.index[node].effects.contains(Effects::WRITES_SCC)
-            && self.register(node, 0).is_some_and(|result| result.reg == PhysReg::SCC.into());
+            && self.effects(instruction).contains(Effects::WRITES_SCC)
+            && self.register(instruction, 0).is_some_and(|result| result.reg == PhysReg::SCC.into());
         if is_copy_to_scc || opcode.flags().contains(OpcodeFlags::SALU | OpcodeFlags::COMPARE) {
-            let is_counted = |&reader: &Node| {
-                !self.index[reader].is_erased && !self.index[reader].effects.contains(Effects::WRITES_SCC)
+            let is_counted = |&reader: &InstructionId| {
+                !self.is_erased(reader) && !self.effects(reader).contains(Effects::WRITES_SCC)
             };
-            users.extend(self.pending.scc.readers(node).iter().copied().filter(is_counted));
+            users.extend(self.pending.scc.readers(instruction).iter().copied().filter(is_counted));
         } else if opcode.def_count() > 0
             && !opcode.flags().contains(OpcodeFlags::VALU)
-            && let Some(result) = self.index.reg(node, 0).filter(|&reg| is_scalar(self.class(reg)))
+            && let Some(result) = self.reg(instruction, 0).filter(|&reg| is_scalar(self.class(reg)))
         {
-            users.extend(self.index.uses(result).map(|found| found.user));
+            users.extend(self.index().uses(result).map(|found| found.user));
         }
     }
 }

@@ -1,10 +1,9 @@
 //! Questions about the classes and widths of registers.
 
 use wavelift_components::target::{Bank, RegClass, SubReg, reg_class};
-use wavelift_components::{Operand, Reg, RegisterOperand, VirtualReg};
+use wavelift_components::{InstructionId, Operand, Reg, RegisterOperand, VirtualReg};
 
-use super::editor::Editor;
-use super::index::Node;
+use super::fixup::Fixup;
 
 pub const VGPR_16: RegClass = reg_class!("vgpr_16");
 pub const VGPR_32: RegClass = reg_class!("vgpr_32");
@@ -41,7 +40,7 @@ pub fn in_sequence(parts: impl IntoIterator<Item = Operand>) -> impl Iterator<It
     parts.into_iter().zip(0..).flat_map(move |(part, dword)| [part, Operand::SubRegIndex(index(dword))])
 }
 
-impl Editor<'_> {
+impl Fixup<'_> {
     /// The class of a whole register. Some physical registers have none.
     pub fn class_of(&self, reg: Reg) -> Option<RegClass> {
         match reg {
@@ -52,10 +51,10 @@ impl Editor<'_> {
 
     /// The class of the whole register in an operand.
     #[inline]
-    pub fn class_at(&self, node: Node, slot: usize) -> Option<RegClass> {
-        match self.index.reg(node, slot) {
+    pub fn class_at(&self, instruction: InstructionId, index: usize) -> Option<RegClass> {
+        match self.reg(instruction, index) {
             Some(reg) => Some(self.class(reg)),
-            None => self.class_of(self.register(node, slot)?.reg),
+            None => self.class_of(self.register(instruction, index)?.reg),
         }
     }
 

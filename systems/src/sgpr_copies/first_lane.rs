@@ -3,67 +3,69 @@
 use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
 use wavelift_components::target::{Bank, Opcode, RegClass, opcode, reg_class};
-use wavelift_components::{Operand, RegisterOperand, Severity, VirtualReg};
+use wavelift_components::{InstructionId, Operand, RegisterOperand, Severity, VirtualReg};
 
 use super::classes::{FIRST_LANE, VGPR_32, dwords, in_sequence};
-use super::editor::{Editor, Place, edit, read, reread, write};
-use super::index::{Node, Use};
+use super::fixup::{Fixup, Place, edit, read, reread, write};
 use super::true16::LOW;
 use super::uniform::Uniformity;
+use crate::uses::Use;
 
 pub const READ_FIRST_LANE: Opcode = opcode!("V_READFIRSTLANE_B32");
 
 /// Turns the copies whose chains stay scalar into `V_READFIRSTLANE_B32`s, and gives the first lane to
 /// the other operands that need an SGPR and whose value is uniform.
 pub fn read_first_lanes(world: &mut World) {
-    edit(world, |editor| {
-        for copy in std::mem::take(&mut editor.pending.first_lanes) {
-            if editor.is_illegal_copy(copy) {
-                editor.lower_to_first_lane(copy);
+    edit(world, |fixup| {
+        for copy in std::mem::take(&mut fixup.pending.first_lanes) {
+            if fixup.is_illegal_copy(copy) {
+                fixup.lower_to_first_lane(copy);
             }
         }
-        let mut unproven = std::mem::take(&mut editor.pending.unproven);
+        let mut unproven = std::mem::take(&mut fixup.pending.unproven);
         unproven.sort_unstable();
         unproven.dedup();
         let mut uniformity = None;
-        for found @ Use { user, slot } in unproven {
-            if editor.index[user].is_erased
-                || !editor.operand(user, slot).is_some_and(|it| editor.holds_vector(it))
-            {
+        for found @ Use { user, index } in unproven {
+            if fixup.is_erased(user) || !fixup.operand(user, index).is_some_and(|it| fixup.holds_vector(it)) {
                 continue;
             }
-            if uniformity.get_or_insert_with(|| Uniformity::new(editor)).proves(editor, found) {
-                editor.read_first_lane(found);
+            if uniformity.get_or_insert_with(|| Uniformity::new(fixup)).proves(fixup, found) {
+                fixup.read_first_lane(found);
             } else {
-                editor.give_up_on(user);
+                fixup.give_up_on(user);
             }
         }
     });
 }
 
-impl Editor<'_> {
+impl Fixup<'_> {
     /// llc has an error of its own for an illegal copy, if that is still there after allocation. Any
     /// other instruction it may well encode, with the wrong register.
-    fn give_up_on(&mut self, node: Node) {
+    fn give_up_on(&mut self, instruction: InstructionId) {
         const CAUSE: &str = "it needs an SGPR, for a value that may differ between lanes";
-        match self.opcode(node) {
+        match self.opcode(instruction) {
             Opcode::COPY | Opcode::INLINEASM | Opcode::INLINEASM_BR => {
-                self.report(Severity::Note, node, &format!("{CAUSE}; llc will report an illegal copy"));
+                self.report(
+                    Severity::Note,
+                    instruction,
+                    &format!("{CAUSE}; llc will report an illegal copy"),
+                );
             }
-            _ => self.refuse(node, CAUSE),
+            _ => self.refuse(instruction, CAUSE),
         }
     }
 
     /// Has an operand read the first lane of its value.
-    pub fn read_first_lane(&mut self, found @ Use { user, slot }: Use) {
-        let source = self.register(user, slot).expect("a use is a register");
+    pub fn read_first_lane(&mut self, found @ Use { user, index }: Use) {
+        let source = self.register(user, index).expect("a use is a register");
         let at = self.before_use(found);
-        let scalar = self.first_lane(at, source, self.target.operand_class(self.opcode(user), slot));
-        self.redirect(user, slot, scalar);
+        let scalar = self.first_lane(at, source, self.target.operand_class(self.opcode(user), index));
+        self.redirect(user, index, scalar);
     }
 
-    fn lower_to_first_lane(&mut self, copy: Node) {
-        let (Some(result), Some(source)) = (self.index.reg(copy, 0), self.register(copy, 1)) else { return };
+    fn lower_to_first_lane(&mut self, copy: InstructionId) {
+        let (Some(result), Some(source)) = (self.reg(copy, 0), self.register(copy, 1)) else { return };
         let at = self.before(copy);
         if self.bits(source) > 32 {
             let parts: SmallVec<[_; 8]> = dwords_of(source, self.bits(source))

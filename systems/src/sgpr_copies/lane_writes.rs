@@ -4,13 +4,13 @@
 //! be in `$m0`, which does not count.
 
 use bevy_ecs::prelude::*;
-use wavelift_components::Operand;
 use wavelift_components::target::{Opcode, PhysReg, opcode};
+use wavelift_components::{InstructionId, Operand};
 
 use super::classes::FIRST_LANE;
-use super::editor::{Editor, edit, read, reread, write};
-use super::index::Node;
-use super::special::M0;
+use super::fixup::{Fixup, edit, read, reread, write};
+use crate::analysis::Analyses;
+use crate::liveness::PhysicalRange;
 
 const WRITE_LANE: Opcode = opcode!("V_WRITELANE_B32");
 const VALUE: usize = 1;
@@ -18,39 +18,45 @@ const LANE: usize = 2;
 
 /// Keeps each `V_WRITELANE_B32` within the constant bus.
 pub fn fix_lane_writes(world: &mut World) {
-    edit(world, |editor| {
-        let is_limited = editor.target.constant_bus_limit(WRITE_LANE) == 1;
-        if !is_limited || !editor.index.input().any(|node| editor.is(node, WRITE_LANE)) {
+    edit(world, |fixup| {
+        if fixup.target.constant_bus_limit(WRITE_LANE) > 1 {
             return;
         }
-        let live_points = M0.live_points(editor.world, &editor.index);
-        for node in editor.index.input() {
-            if editor.is(node, WRITE_LANE) {
-                editor.fix_lane_write(node, live_points[node.index()]);
-            }
+        let writes: Vec<_> = fixup.input().filter(|&instruction| fixup.is(instruction, WRITE_LANE)).collect();
+        if writes.is_empty() {
+            return;
         }
+        let is_m0_live: Vec<_> = fixup.ask(Analyses::PhysicalLiveness, |world| {
+            let m0 = PhysicalRange::of(world, PhysReg::M0);
+            writes.iter().map(|&instruction| m0.is_live_before(instruction)).collect()
+        });
+        writes
+            .into_iter()
+            .zip(is_m0_live)
+            .for_each(|(instruction, is_m0_live)| fixup.fix_lane_write(instruction, is_m0_live));
     });
 }
 
-impl Editor<'_> {
-    fn fix_lane_write(&mut self, node: Node, is_m0_live: bool) {
-        let on_bus = |slot| self.register(node, slot).filter(|register| register.reg != PhysReg::M0.into());
+impl Fixup<'_> {
+    fn fix_lane_write(&mut self, instruction: InstructionId, is_m0_live: bool) {
+        let on_bus =
+            |index| self.register(instruction, index).filter(|register| register.reg != PhysReg::M0.into());
         let (Some(value), Some(lane)) = (on_bus(VALUE), on_bus(LANE)) else { return };
-        for (slot, register) in [(VALUE, value), (LANE, lane)] {
+        for (index, register) in [(VALUE, value), (LANE, lane)] {
             let constant = self.constant_in(register).and_then(|constant| constant.immediate());
             if let Some(value) =
-                constant.filter(|&value| WRITE_LANE.operand_type(slot).is_inline_constant(value))
+                constant.filter(|&value| WRITE_LANE.operand_type(index).is_inline_constant(value))
             {
-                return self.set_operand(node, slot, Operand::Immediate(value));
+                return self.set_operand(instruction, index, Operand::Immediate(value));
             }
         }
-        let at = self.before(node);
+        let at = self.before(instruction);
         if is_m0_live {
             let saved = self.emit_value(at, FIRST_LANE, Opcode::COPY, [read(PhysReg::M0)]);
-            self.emit(self.after(node), Opcode::COPY, [write(PhysReg::M0), read(saved)]);
+            self.emit(self.after(instruction), Opcode::COPY, [write(PhysReg::M0), read(saved)]);
         }
         let copy = self.emit(at, Opcode::COPY, [write(PhysReg::M0), reread(lane.into())]);
-        self.set_operand(node, LANE, read(PhysReg::M0));
+        self.set_operand(instruction, LANE, read(PhysReg::M0));
         if self.is_illegal_copy(copy) {
             self.pending.queue.push(copy);
         }

@@ -11,9 +11,9 @@ use wavelift_components::target::{
 use wavelift_components::{InstructionFlags, Operand, Reg, RegisterOperand, VirtualReg};
 
 use super::classes::{VGPR_32, is_scalar};
-use super::editor::{Editor, OperandList, Place, read, reread, write};
-use super::index::Use;
+use super::fixup::{Fixup, OperandList, Place, read, reread, write};
 use super::mapping::for_generation;
+use crate::uses::Use;
 
 const SOURCES: [OperandName; 3] = [OperandName::Src0, OperandName::Src1, OperandName::Src2];
 
@@ -32,17 +32,17 @@ pub fn lay_out(opcode: Opcode, results: &[Operand], sources: &[Operand]) -> Oper
 }
 
 /// Whether an operand that is no register needs a literal in this slot.
-pub fn is_literal(opcode: Opcode, slot: usize, operand: Operand) -> bool {
-    let kind = opcode.operand_type(slot);
+pub fn is_literal(opcode: Opcode, index: usize, operand: Operand) -> bool {
+    let kind = opcode.operand_type(index);
     operand.register().is_none()
         && kind.is_source()
         && !operand.immediate().is_some_and(|value| kind.is_inline_constant(value))
 }
 
-impl Editor<'_> {
+impl Fixup<'_> {
     /// Emits `opcode` into a new register, and returns that as a source.
     pub fn vector(&mut self, at: Place, opcode: Opcode, sources: &[Operand]) -> Operand {
-        let result = self.new_register(VGPR_32);
+        let result = self.create_register(VGPR_32);
         self.vector_into(at, result, opcode, sources);
         read(result)
     }
@@ -55,7 +55,7 @@ impl Editor<'_> {
 
     /// Emits a vector comparison, and returns its mask.
     pub fn compare(&mut self, at: Place, opcode: Opcode, sources: &[Operand]) -> VirtualReg {
-        let mask = self.new_register(self.target.wave_mask_class());
+        let mask = self.create_register(self.target.wave_mask_class());
         self.emit_legal(at, opcode, lay_out(opcode, &[write(mask)], sources));
         mask
     }
@@ -73,9 +73,9 @@ impl Editor<'_> {
         }
         let helpers = Place { flags: InstructionFlags::empty(), ..at };
         let opcode = self.commute_if_needed(opcode, &mut operands);
-        for slot in opcode.def_count()..operands.len() {
-            if let Some(class) = self.target.operand_class(opcode, slot) {
-                operands[slot] = self.in_class(helpers, operands[slot], class);
+        for index in opcode.def_count()..operands.len() {
+            if let Some(class) = self.target.operand_class(opcode, index) {
+                operands[index] = self.in_class(helpers, operands[index], class);
             }
         }
         if opcode.flags().intersects(OpcodeFlags::VOP2 | OpcodeFlags::VOP3) {
@@ -125,13 +125,13 @@ impl Editor<'_> {
     }
 
     /// Fits an operand of an instruction that stays, now that it holds a vector register.
-    pub fn fit_operand(&mut self, Use { user, slot }: Use, class: RegClass) {
-        let old = self.register(user, slot).expect("a use is a register");
+    pub fn fit_operand(&mut self, Use { user, index }: Use, class: RegClass) {
+        let old = self.register(user, index).expect("a use is a register");
         if self.bits(old) == class.bits() && self.make_fit(old, class) {
             return;
         }
         if let Some(new) = self.in_class(self.before(user), reread(old.into()), class).register() {
-            self.set_operand(user, slot, RegisterOperand { tied_to: old.tied_to, ..new });
+            self.set_operand(user, index, RegisterOperand { tied_to: old.tied_to, ..new });
         }
     }
 
@@ -142,7 +142,7 @@ impl Editor<'_> {
             (_, 64) => opcode!("V_MOV_B64_PSEUDO"),
             _ => opcode!("V_MOV_B32_e32"),
         };
-        let result = self.new_register(self.class_in(Bank::Vgpr, bits));
+        let result = self.create_register(self.class_in(Bank::Vgpr, bits));
         self.emit(at, opcode, lay_out(opcode, &[write(result)], &[operand]));
         read(result)
     }
@@ -167,29 +167,31 @@ impl Editor<'_> {
     }
 
     fn limit_constant_bus(&mut self, at: Place, opcode: Opcode, operands: &mut [Operand]) {
-        let slots: SmallVec<[_; 3]> = SOURCES.iter().filter_map(|&name| opcode.operand_index(name)).collect();
-        let class_at = |editor: &Self, slot| editor.target.operand_class(opcode, slot);
-        let on_bus: SmallVec<[_; 3]> = slots.iter().map(|&slot| self.bus_register(operands[slot])).collect();
-        // A mask cannot give up its place, and an SGPR that is read twice saves two moves.
-        let mask = slots.iter().position(|&slot| class_at(self, slot).is_some_and(is_scalar));
+        let indices: SmallVec<[_; 3]> =
+            SOURCES.iter().filter_map(|&name| opcode.operand_index(name)).collect();
+        let class_at = |fixup: &Self, index| fixup.target.operand_class(opcode, index);
+        let on_bus: SmallVec<[_; 3]> =
+            indices.iter().map(|&index| self.bus_register(operands[index])).collect();
+        // A mask cannot give up its slot, and an SGPR that is read twice saves two moves.
+        let mask = indices.iter().position(|&index| class_at(self, index).is_some_and(is_scalar));
         let repeated = (0..on_bus.len())
             .find(|&source| on_bus[source].is_some() && on_bus[source + 1..].contains(&on_bus[source]));
         let mut taken: SmallVec<[_; 3]> =
             mask.or(repeated).and_then(|source| on_bus[source]).into_iter().collect();
         let mut literals =
-            (0..operands.len()).filter(|&slot| opcode.operand_type(slot).is_mandatory_literal()).count();
-        for (slot, register) in slots.into_iter().zip(on_bus) {
+            (0..operands.len()).filter(|&index| opcode.operand_type(index).is_mandatory_literal()).count();
+        for (index, register) in indices.into_iter().zip(on_bus) {
             let has_room = taken.len() + literals < self.target.constant_bus_limit(opcode) as usize;
-            let bits = class_at(self, slot).map_or(32, RegClass::bits);
+            let bits = class_at(self, index).map_or(32, RegClass::bits);
             // A literal has 32 bits, and GPUs differ in how they extend it.
             let is_encodable =
-                bits < 64 || operands[slot].immediate().is_some_and(|value| (0..1 << 31).contains(&value));
+                bits < 64 || operands[index].immediate().is_some_and(|value| (0..1 << 31).contains(&value));
             match register {
                 Some(register) if taken.contains(&register) => {}
                 Some(register) if has_room => taken.push(register),
-                None if !is_literal(opcode, slot, operands[slot]) => {}
+                None if !is_literal(opcode, index, operands[index]) => {}
                 None if has_room && is_encodable && literals < self.literal_limit(opcode) => literals += 1,
-                _ => operands[slot] = self.move_to_vgprs(at, operands[slot], bits),
+                _ => operands[index] = self.move_to_vgprs(at, operands[index], bits),
             }
         }
     }

@@ -10,12 +10,15 @@ use std::collections::BTreeMap;
 use bevy_ecs::prelude::*;
 use bitvec::vec::BitVec;
 use wavelift_components::target::{Opcode, OpcodeFlags, PhysReg, opcode};
-use wavelift_components::{BlockId, InstructionFlags, Operand, RegisterFlags};
+use wavelift_components::{BlockId, InstructionFlags, InstructionId, Operand, ProgramPoint, RegisterFlags};
 
-use super::editor::{Editor, edit};
-use super::index::Node;
-use super::special::{Effects, M0};
+use super::fixup::{Fixup, edit};
+use super::special::Effects;
+use crate::analysis::Analyses;
 use crate::flow::{Dominators, FlowGraph};
+use crate::liveness::PhysicalRange;
+
+const CHANGES_M0: Effects = Effects::WRITES_M0.union(Effects::CLOBBERS);
 
 /// Besides terminators, labels and writes of `$exec`, nothing is moved across these.
 const BOUNDARIES: [Opcode; 8] = [
@@ -48,50 +51,58 @@ impl Contents {
 }
 
 /// Each block's writes of `$m0`, in order.
-type Writes = Vec<Vec<(Node, Contents)>>;
+type Writes = Vec<Vec<(InstructionId, Contents)>>;
 
 /// Removes repeated settings of `$m0`, and moves the others early.
 pub fn merge_m0_initialisations(world: &mut World) {
-    edit(world, |editor| {
-        if !editor.index.all().any(|node| editor.setting(node).is_some()) {
+    edit(world, |fixup| {
+        if !fixup.index().definitions(PhysReg::M0).any(|def| fixup.setting(def.instruction).is_some()) {
             return;
         }
-        editor.grant_steps();
-        let graph = FlowGraph::of(editor.world);
-        editor.remove_repeated_settings(&graph);
-        if Hoister::new(editor, &graph).run(editor) {
-            editor.remove_repeated_settings(&graph);
+        fixup.grant_steps();
+        let graph = fixup.ask(Analyses::ControlFlow, |world| world.resource::<FlowGraph>().clone());
+        fixup.remove_repeated_settings(&graph);
+        if Hoister::new(fixup, &graph).run(fixup) {
+            fixup.remove_repeated_settings(&graph);
         }
-        for (node, written) in editor.m0_writes(&graph).into_iter().flatten() {
+        for (instruction, written) in fixup.m0_writes(&graph).into_iter().flatten() {
             if written != Contents::Any {
-                editor.move_up(node);
+                fixup.move_up(instruction);
             }
         }
-        editor.clear_m0_flags();
+        fixup.clear_m0_flags();
     });
 }
 
-impl Editor<'_> {
+impl Fixup<'_> {
     /// The constant that an instruction puts in `$m0`, if it does nothing else.
-    fn setting(&self, node: Node) -> Option<u32> {
-        let is_move = self.is(node, opcode!("SI_INIT_M0")) || self.is(node, opcode!("S_MOV_B32"));
-        let is_plain =
-            is_move && self.index[node].effects == Effects::WRITES_M0 && self.index.slot_count(node) == 2;
+    fn setting(&self, instruction: InstructionId) -> Option<u32> {
+        let is_move =
+            self.is(instruction, opcode!("SI_INIT_M0")) || self.is(instruction, opcode!("S_MOV_B32"));
+        let is_plain = is_move
+            && self.effects(instruction) == Effects::WRITES_M0
+            && self.operand_count(instruction) == 2;
         let is_free = || {
             !self
-                .flags(node)
+                .flags(instruction)
                 .intersects(InstructionFlags::BUNDLED_WITH_PREVIOUS | InstructionFlags::BUNDLED_WITH_NEXT)
         };
         (is_plain && is_free())
-            .then(|| self.operands(node).iter().find_map(Operand::immediate))?
+            .then(|| self.operands(instruction).iter().find_map(Operand::immediate))?
             .map(|value| value as u32)
     }
 
     fn m0_writes(&self, graph: &FlowGraph) -> Writes {
         let of_block = |block| {
-            let writes =
-                self.index.forwards(block).filter(|&node| self.index[node].effects.intersects(M0.writes));
-            writes.map(|node| (node, self.setting(node).map_or(Contents::Any, Contents::Only))).collect()
+            let writes = self
+                .order()
+                .of_block(block)
+                .filter(|&instruction| self.effects(instruction).intersects(CHANGES_M0));
+            writes
+                .map(|instruction| {
+                    (instruction, self.setting(instruction).map_or(Contents::Any, Contents::Only))
+                })
+                .collect()
         };
         (0..graph.block_count() as u32).map(BlockId).map(of_block).collect()
     }
@@ -109,50 +120,48 @@ impl Editor<'_> {
             }
         }
         for (writes, mut known) in writes.into_iter().zip(on_entry) {
-            for (node, written) in writes {
+            for (instruction, written) in writes {
                 if std::mem::replace(&mut known, written) == written && written != Contents::Any {
-                    self.erase(node);
+                    self.erase(instruction);
                 }
             }
         }
     }
 
-    fn writes_exec(&self, node: Node) -> bool {
-        self.physical_operands(node).any(|(operand, reg)| operand.is_def() && reg.overlaps(PhysReg::EXEC))
+    fn writes_exec(&self, instruction: InstructionId) -> bool {
+        self.physical_operands(instruction)
+            .any(|(operand, reg)| operand.is_def() && reg.overlaps(PhysReg::EXEC))
     }
 
-    fn stops_setting(&self, node: Node) -> bool {
-        self.index[node].effects.intersects(M0.reads | M0.writes)
-            || self.has(node, OpcodeFlags::TERMINATOR | OpcodeFlags::LABEL)
-            || BOUNDARIES.contains(&self.opcode(node))
-            || self.is(node, opcode!("SCHED_BARRIER")) && self.operand(node, 0) == Some(Operand::Immediate(0))
-            || self.flags(node).contains(InstructionFlags::BUNDLED_WITH_PREVIOUS)
-            || self.writes_exec(node)
+    fn stops_setting(&self, instruction: InstructionId) -> bool {
+        self.effects(instruction).intersects(Effects::READS_M0 | CHANGES_M0)
+            || self.has(instruction, OpcodeFlags::TERMINATOR | OpcodeFlags::LABEL)
+            || BOUNDARIES.contains(&self.opcode(instruction))
+            || self.is(instruction, opcode!("SCHED_BARRIER"))
+                && self.operand(instruction, 0) == Some(Operand::Immediate(0))
+            || self.flags(instruction).contains(InstructionFlags::BUNDLED_WITH_PREVIOUS)
+            || self.writes_exec(instruction)
     }
 
-    fn move_up(&mut self, setting: Node) {
-        let above = std::iter::successors(self.index.previous(setting), |&node| self.index.previous(node));
-        if let Some(next) =
-            above.take(self.tuning.m0_look_back).take_while(|&node| !self.stops_setting(node)).last()
+    fn move_up(&mut self, setting: InstructionId) {
+        let above = std::iter::successors(self.order().previous(setting), |&instruction| {
+            self.order().previous(instruction)
+        });
+        if let Some(next) = above
+            .take(self.tuning.m0_look_back)
+            .take_while(|&instruction| !self.stops_setting(instruction))
+            .last()
         {
-            self.index.lift(setting);
-            self.index.place(setting, self.index[next].block, Some(next));
+            let block = self.block(next);
+            self.place(setting, block, Some(next));
         }
     }
 
     /// A value may now be read after what was its last use, or though it was never read.
     fn clear_m0_flags(&mut self) {
-        for node in self.index.all() {
-            if self.index[node].is_erased
-                || !self.index[node].effects.intersects(Effects::READS_M0 | Effects::WRITES_M0)
-            {
-                continue;
-            }
-            for (slot, operand) in self.operands(node).into_iter().enumerate() {
-                if let Some(m0) = operand.register().filter(|register| register.reg == PhysReg::M0.into()) {
-                    self.set_operand(node, slot, m0.without(RegisterFlags::KILL | RegisterFlags::DEAD));
-                }
-            }
+        for named in self.index().occurrences(PhysReg::M0).collect::<Vec<_>>() {
+            let flags = named.operand.flags - RegisterFlags::KILL - RegisterFlags::DEAD;
+            self.set_liveness_flags(named.instruction, named.index, flags);
         }
     }
 }
@@ -164,32 +173,39 @@ struct Hoister<'g> {
     written: Vec<Contents>,
     live_in: BitVec,
     /// By value, the settings that are the first write in their block.
-    settings: BTreeMap<u32, Vec<Node>>,
+    settings: BTreeMap<u32, Vec<InstructionId>>,
 }
 
 impl<'g> Hoister<'g> {
-    fn new(editor: &Editor, graph: &'g FlowGraph) -> Self {
-        let writes = editor.m0_writes(graph);
+    fn new(fixup: &mut Fixup, graph: &'g FlowGraph) -> Self {
+        let writes = fixup.m0_writes(graph);
         let mut settings = BTreeMap::<_, Vec<_>>::new();
         for block in graph.reverse_post_order() {
-            if let Some(&(node, Contents::Only(value))) = writes[block.index()].first() {
-                settings.entry(value).or_default().push(node);
+            if let Some(&(instruction, Contents::Only(value))) = writes[block.index()].first() {
+                settings.entry(value).or_default().push(instruction);
             }
         }
         let written = writes
             .iter()
             .map(|writes| writes.iter().fold(Contents::None, |all, write| all.or(write.1)))
             .collect();
-        let live_in = M0.liveness(editor.world, &editor.index).live_in;
-        Self { graph, dominators: Dominators::of(graph), written, live_in, settings }
+        let (dominators, live_in) = fixup.ask(Analyses::PhysicalLiveness, |world| {
+            let (m0, blocks) =
+                (PhysicalRange::of(world, PhysReg::M0), (0..graph.block_count() as u32).map(BlockId));
+            (
+                world.resource::<Dominators>().clone(),
+                blocks.map(|block| m0.is_live_at(ProgramPoint::Entry(block))).collect(),
+            )
+        });
+        Self { graph, dominators, written, live_in, settings }
     }
 
     /// Returns whether anything moved.
-    fn run(mut self, editor: &mut Editor) -> bool {
+    fn run(mut self, fixup: &mut Fixup) -> bool {
         let mut has_moved = false;
         for (value, settings) in std::mem::take(&mut self.settings) {
             settings.into_iter().reduce(|leader, next| {
-                let is_merged = self.merge(editor, Contents::Only(value), leader, next).is_some();
+                let is_merged = self.merge(fixup, Contents::Only(value), leader, next).is_some();
                 has_moved |= is_merged;
                 if is_merged { leader } else { next }
             });
@@ -198,8 +214,14 @@ impl<'g> Hoister<'g> {
     }
 
     /// Lets `leader` do the work of both settings, from the top of their common dominator.
-    fn merge(&mut self, editor: &mut Editor, value: Contents, leader: Node, other: Node) -> Option<()> {
-        let blocks = [leader, other].map(|node| editor.index[node].block);
+    fn merge(
+        &mut self,
+        fixup: &mut Fixup,
+        value: Contents,
+        leader: InstructionId,
+        other: InstructionId,
+    ) -> Option<()> {
+        let blocks = [leader, other].map(|instruction| fixup.block(instruction));
         let top = self.dominators.nearest_common(blocks[0], blocks[1])?;
         let is_harmless = |block: BlockId| self.written[block.index()].or(value) == value;
         if top != blocks[0] && self.live_in[top.index()] || !is_harmless(top) {
@@ -212,7 +234,7 @@ impl<'g> Hoister<'g> {
             for &from in
                 self.graph.predecessors(block).iter().filter(|&&from| from != top && seen.insert(from))
             {
-                if !is_harmless(from) || !editor.pending.candidates.spend(1) {
+                if !is_harmless(from) || !fixup.pending.candidates.spend(1) {
                     return None;
                 }
                 open.push(from);
@@ -221,15 +243,14 @@ impl<'g> Hoister<'g> {
         }
         between.into_iter().for_each(|block| self.live_in.set(block.index(), true));
         self.written[top.index()] = value;
-        editor.erase(other);
+        fixup.erase(other);
         if top != blocks[0] {
-            let is_prologue = |node| {
-                editor.is(node, Opcode::PHI)
-                    || !editor.has(node, OpcodeFlags::TERMINATOR) && editor.writes_exec(node)
+            let is_prologue = |instruction| {
+                fixup.is(instruction, Opcode::PHI)
+                    || !fixup.has(instruction, OpcodeFlags::TERMINATOR) && fixup.writes_exec(instruction)
             };
-            let next = editor.index.forwards(top).find(|&node| !is_prologue(node));
-            editor.index.lift(leader);
-            editor.index.place(leader, top, next);
+            let next = fixup.order().of_block(top).find(|&instruction| !is_prologue(instruction));
+            fixup.place(leader, top, next);
         }
         Some(())
     }

@@ -5,8 +5,8 @@
 
 use wavelift_components::target::{Opcode, OpcodeFlags, Target, opcode};
 
-use super::editor::Editor;
 use super::expand::{Bitwise, Half, Scalar, arithmetic, fields, packs};
+use super::fixup::Fixup;
 
 #[derive(Clone, Copy)]
 pub enum Lowering {
@@ -23,7 +23,7 @@ pub enum Lowering {
     /// Joins a half of each source.
     Pack(Half, Half),
     /// A function of its own, which may refuse with a reason.
-    Expand(fn(&mut Editor, &Scalar) -> Result<(), &'static str>),
+    Expand(fn(&mut Fixup, &Scalar) -> Result<(), &'static str>),
     Compare,
     Select,
     Branch,

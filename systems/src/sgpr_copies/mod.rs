@@ -6,17 +6,15 @@
 //! definition says so, or the value is proven uniform. The goals, in order: a right result or an error;
 //! the choices of LLVM's `si-fix-sgpr-copies`; time in proportion to the function.
 //!
-//! `Pipeline::fix_sgpr_copies` lists the systems in order. They share an index of definitions
-//! and uses from [`index_uses`] to [`drop_index`], so a system placed between them may read the
-//! function but not edit it. The function must be in SSA form.
+//! `Pipeline::fix_sgpr_copies` lists the systems in order. Each works on the function as it finds it, so
+//! a system placed between them may edit. The function must be in SSA form.
 
 mod carried;
 mod choose;
 mod classes;
-mod editor;
 mod expand;
 mod first_lane;
-mod index;
+mod fixup;
 mod lane_writes;
 mod legalise;
 mod loop_exits;
@@ -35,8 +33,8 @@ mod uniform;
 mod waterfall;
 
 pub use choose::choose_lowerings;
-pub use editor::{drop_index, index_uses};
 pub use first_lane::read_first_lanes;
+pub use fixup::{drop_index, index_uses};
 pub use lane_writes::fix_lane_writes;
 pub use loop_exits::pin_loop_exit_copies;
 pub use m0::merge_m0_initialisations;

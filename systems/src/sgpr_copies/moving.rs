@@ -9,68 +9,81 @@ use bevy_ecs::prelude::*;
 use bitvec::vec::BitVec;
 use smallvec::SmallVec;
 use wavelift_components::target::{Bank, Opcode, OpcodeFlags, OperandName, opcode};
-use wavelift_components::{Operand, RegisterOperand, VirtualReg};
+use wavelift_components::{InstructionId, Operand, RegisterOperand, VirtualReg};
 
 use super::classes::is_scalar;
-use super::editor::{Editor, OperandList, Place, edit, read, reread, write};
 use super::expand::{Scalar, arithmetic, bitwise, packs};
-use super::index::{Node, Use};
+use super::fixup::{Fixup, OperandList, Place, edit, read, reread, write};
 use super::legalise::lay_out;
 use super::mapping::{self, Flag, Lowering, passes_through};
+use crate::uses::Use;
 
 /// Instructions that have a vector value where they need a scalar one.
 #[derive(Default)]
 pub struct Queue {
-    waiting: VecDeque<Node>,
+    waiting: VecDeque<InstructionId>,
     is_waiting: BitVec,
 }
 
 impl Queue {
-    pub fn push(&mut self, node: Node) {
-        if self.is_waiting.len() <= node.index() {
-            self.is_waiting.resize(2 * node.index() + 1, false);
+    pub fn push(&mut self, instruction: InstructionId) {
+        if self.is_waiting.len() <= instruction.index() {
+            self.is_waiting.resize(2 * instruction.index() + 1, false);
         }
-        if !self.is_waiting.replace(node.index(), true) {
-            self.waiting.push_back(node);
+        if !self.is_waiting.replace(instruction.index(), true) {
+            self.waiting.push_back(instruction);
         }
     }
 
-    fn pop(&mut self) -> Option<Node> {
-        self.waiting.pop_front().inspect(|node| self.is_waiting.set(node.index(), false))
+    fn pop(&mut self) -> Option<InstructionId> {
+        self.waiting.pop_front().inspect(|instruction| self.is_waiting.set(instruction.index(), false))
     }
 }
 
 /// Moves the chosen copies, and all that depends on them, to the vector unit.
 pub fn move_to_vector_unit(world: &mut World) {
-    edit(world, |editor| editor.drain_queue());
+    edit(world, |fixup| fixup.drain_queue());
 }
 
-impl Editor<'_> {
+impl Fixup<'_> {
+    /// Between steps only illegal copies wait in the queue, and another system may have dealt with some.
+    pub fn forget_legal_copies(&mut self) {
+        let waiting: Vec<_> = std::iter::from_fn(|| self.pending.queue.pop()).collect();
+        for copy in waiting {
+            if self.is_illegal_copy(copy) {
+                self.pending.queue.push(copy);
+            }
+        }
+    }
+
     pub fn drain_queue(&mut self) {
-        while let Some(node) = self.pending.queue.pop() {
-            let opcode = self.opcode(node);
-            if self.index[node].is_erased {
+        while let Some(instruction) = self.pending.queue.pop() {
+            if self.is_erased(instruction) {
                 continue;
-            } else if passes_through(opcode) {
-                self.move_pass_through(node);
+            }
+            let opcode = self.opcode(instruction);
+            log::trace!("a vector value reaches the {} {instruction:?}", opcode.name());
+            if passes_through(opcode) {
+                self.move_pass_through(instruction);
             } else if let Some((lowering, flag)) = mapping::look_up(self.target, opcode) {
-                self.lower(node, lowering, flag).unwrap_or_else(|reason| self.refuse(node, reason));
+                self.lower(instruction, lowering, flag)
+                    .unwrap_or_else(|reason| self.refuse(instruction, reason));
             } else {
-                self.fix_scalar_operands(node);
+                self.fix_scalar_operands(instruction);
             }
         }
     }
 
     /// To be called when a register has just got a vector class.
     pub fn follow(&mut self, reg: VirtualReg) {
-        self.index
+        self.index()
             .uses(reg)
             .collect::<SmallVec<[_; 4]>>()
             .into_iter()
             .for_each(|found| self.follow_use(found));
     }
 
-    pub fn follow_use(&mut self, found @ Use { user, slot }: Use) {
+    pub fn follow_use(&mut self, found @ Use { user, index }: Use) {
         let opcode = self.opcode(user);
         if opcode.flags().contains(OpcodeFlags::DEBUG) {
             return;
@@ -82,7 +95,7 @@ impl Editor<'_> {
             }
             return;
         }
-        match self.target.operand_class(opcode, slot) {
+        match self.target.operand_class(opcode, index) {
             Some(class) if !is_scalar(class) => self.fit_operand(found, class),
             Some(_) => self.pending.queue.push(user),
             None if matches!(opcode, Opcode::INLINEASM | Opcode::INLINEASM_BR) => {
@@ -94,55 +107,65 @@ impl Editor<'_> {
         }
     }
 
-    fn lower(&mut self, node: Node, lowering: Lowering, flag: Flag) -> Result<(), &'static str> {
+    fn lower(
+        &mut self,
+        instruction: InstructionId,
+        lowering: Lowering,
+        flag: Flag,
+    ) -> Result<(), &'static str> {
         match lowering {
-            Lowering::Branch => return self.lower_branch(node),
+            Lowering::Branch => return self.lower_branch(instruction),
             Lowering::Move => {
-                let copy = self.rewrite(node, Opcode::COPY, &self.operands(node));
+                let copy = self.rewrite(instruction, Opcode::COPY, &self.operands(instruction));
                 self.move_pass_through(copy);
                 return Ok(());
             }
             Lowering::Compare => {
-                let sources: OperandList = self.operands(node).into_iter().take(2).map(reread).collect();
-                let opcode = self.target.valu_form(self.opcode(node)).ok_or("it has no vector form")?;
-                let mask =
-                    self.compare(Place { flags: self.flags(node), ..self.before(node) }, opcode, &sources);
-                self.replace_scc(node, mask);
-                self.erase(node);
+                let sources: OperandList =
+                    self.operands(instruction).into_iter().take(2).map(reread).collect();
+                let opcode =
+                    self.target.valu_form(self.opcode(instruction)).ok_or("it has no vector form")?;
+                let mask = self.compare(
+                    Place { flags: self.flags(instruction), ..self.before(instruction) },
+                    opcode,
+                    &sources,
+                );
+                self.replace_scc(instruction, mask);
+                self.erase(instruction);
                 return Ok(());
             }
-            Lowering::Carry(_) if self.defers_to_carry_source(node) => return Ok(()),
+            Lowering::Carry(_) if self.defers_to_carry_source(instruction) => return Ok(()),
             _ => {}
         }
-        let scalar = self.take_apart(node)?;
+        let scalar = self.take_apart(instruction)?;
         let own_flag = self.expand(&scalar, lowering)?;
-        if self.is_scc_read(node) {
+        if self.is_scc_read(instruction) {
             let mask = own_flag.map_or_else(|| self.recompute_flag(&scalar, flag), Ok)?;
-            self.replace_scc(node, mask);
+            self.replace_scc(instruction, mask);
         }
-        self.erase(node);
+        self.erase(instruction);
         self.follow(scalar.result);
         Ok(())
     }
 
     /// An instruction's result and sources. A physical result goes through a new virtual register.
-    fn take_apart(&mut self, node: Node) -> Result<Scalar, &'static str> {
-        let (opcode, operands) = (self.opcode(node), self.operands(node));
+    fn take_apart(&mut self, instruction: InstructionId) -> Result<Scalar, &'static str> {
+        let (opcode, operands) = (self.opcode(instruction), self.operands(instruction));
         let written = operands
             .first()
             .and_then(Operand::register)
             .filter(|result| result.is_def() && result.sub.is_none());
         let written = written.ok_or("it does not write a whole register")?;
         let result = written.virtual_reg().unwrap_or_else(|| {
-            let result = self.new_register(self.class_in(Bank::Sgpr, self.bits(written)));
-            self.emit(self.after(node), Opcode::COPY, [written.into(), read(result)]);
+            let result = self.create_register(self.class_in(Bank::Sgpr, self.bits(written)));
+            self.emit(self.after(instruction), Opcode::COPY, [written.into(), read(result)]);
             result
         });
         let inputs = operands.get(opcode.def_count()..opcode.operand_count()).ok_or("it lacks operands")?;
         Ok(Scalar {
-            node,
+            instruction,
             opcode,
-            at: self.before(node),
+            at: self.before(instruction),
             result,
             sources: inputs.iter().copied().map(reread).collect(),
         })

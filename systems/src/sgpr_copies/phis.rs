@@ -5,33 +5,32 @@
 
 use ahash::AHashSet;
 use bevy_ecs::prelude::*;
-use wavelift_components::VirtualReg;
 use wavelift_components::target::{Bank, Opcode};
+use wavelift_components::{InstructionId, VirtualReg};
 
-use super::editor::{Editor, edit};
-use super::index::Node;
+use super::fixup::{Fixup, edit};
 
 /// Moves PHIs that only feed AGPRs into AGPRs, and gives the inputs of each vector PHI one class.
 pub fn settle_phis(world: &mut World) {
-    edit(world, |editor| {
-        editor.grant_steps();
+    edit(world, |fixup| {
+        fixup.grant_steps();
         let mut open = Vec::new();
-        for phi in editor.index.input() {
-            open.extend(editor.is(phi, Opcode::PHI).then_some(phi));
+        for phi in fixup.input() {
+            open.extend(fixup.is(phi, Opcode::PHI).then_some(phi));
             while let Some(phi) = open.pop() {
-                editor.settle_phi(phi, &mut open);
+                fixup.settle_phi(phi, &mut open);
             }
         }
     });
 }
 
-impl Editor<'_> {
-    fn settle_phi(&mut self, phi: Node, open: &mut Vec<Node>) {
-        let Some(result) = self.index.reg(phi, 0) else { return };
+impl Fixup<'_> {
+    fn settle_phi(&mut self, phi: InstructionId, open: &mut Vec<InstructionId>) {
+        let Some(result) = self.reg(phi, 0) else { return };
         if self.target.has_agprs() && !self.is_in_agprs(result) && self.only_feeds_agprs(result) {
             self.set_class(result, self.class_in(Bank::Agpr, self.class(result).bits()));
-            let inputs = (1..self.index.slot_count(phi))
-                .filter_map(|slot| self.index.definition(self.index.reg(phi, slot)?));
+            let inputs = (1..self.operand_count(phi))
+                .filter_map(|index| self.index().definition(self.reg(phi, index)?));
             open.extend(inputs.filter(|&definition| self.is(definition, Opcode::PHI)));
         }
         if self.class(result).bank().is_vector() {
@@ -56,7 +55,7 @@ impl Editor<'_> {
                     return false;
                 }
                 if is_copy || self.is(user, Opcode::REG_SEQUENCE) {
-                    open.extend(self.index.reg(user, 0).filter(|&result| seen.insert(result)));
+                    open.extend(self.reg(user, 0).filter(|&result| seen.insert(result)));
                 }
                 steps += 1;
             }

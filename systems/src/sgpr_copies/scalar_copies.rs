@@ -3,12 +3,12 @@
 use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
 use wavelift_components::target::{Bank, Opcode, OpcodeFlags, OperandType, RegClass, SubReg, opcode};
-use wavelift_components::{ReadFunction, Reg, VirtualReg};
+use wavelift_components::{InstructionId, Reg, VirtualReg};
 
 use super::classes::{is_scalar, is_vector};
-use super::editor::{Editor, edit, read, reread, write};
-use super::index::{Node, Use};
+use super::fixup::{Fixup, edit, read, reread, write};
 use super::legalise::is_literal;
+use crate::uses::Use;
 
 /// LLVM numbers its target-independent opcodes first, and the target's in alphabetical order.
 const FIRST_TARGET_OPCODE: Opcode = opcode!("ADJCALLSTACKDOWN");
@@ -16,11 +16,11 @@ const _: () = assert!(Opcode(FIRST_TARGET_OPCODE.0 - 1).flags().contains(OpcodeF
 
 /// Leaves a value in SGPRs when all users of its copy to VGPRs can read it there.
 pub fn keep_copies_scalar(world: &mut World) {
-    edit(world, |editor| {
-        editor.grant_steps();
-        for copy in editor.index.input() {
-            if editor.is_copy_to_vector(copy) {
-                editor.try_keeping_scalar(copy);
+    edit(world, |fixup| {
+        fixup.grant_steps();
+        for copy in fixup.input() {
+            if fixup.is_copy_to_vector(copy) {
+                fixup.try_keeping_scalar(copy);
             }
         }
     });
@@ -28,35 +28,35 @@ pub fn keep_copies_scalar(world: &mut World) {
 
 /// Builds a tuple in vector registers when its only use is a copy there, so that constants can fold into its parts.
 pub fn fold_copies_into_sequences(world: &mut World) {
-    edit(world, |editor| {
-        for sequence in editor.index.input() {
-            if editor.is(sequence, Opcode::REG_SEQUENCE)
-                && let Some((copy, result)) = editor.sole_copy_to_vector(sequence)
+    edit(world, |fixup| {
+        for sequence in fixup.input() {
+            if fixup.is(sequence, Opcode::REG_SEQUENCE)
+                && let Some((copy, result)) = fixup.sole_copy_to_vector(sequence)
             {
-                editor.fold_into_sequence(sequence, copy, result);
+                fixup.fold_into_sequence(sequence, copy, result);
             }
         }
     });
 }
 
-impl Editor<'_> {
+impl Fixup<'_> {
     /// Whether an instruction is a `COPY` from a scalar to a vector register.
-    pub fn is_copy_to_vector(&self, node: Node) -> bool {
-        self.is(node, Opcode::COPY)
-            && self.class_at(node, 0).is_some_and(is_vector)
-            && self.class_at(node, 1).is_some_and(is_scalar)
+    pub fn is_copy_to_vector(&self, instruction: InstructionId) -> bool {
+        self.is(instruction, Opcode::COPY)
+            && self.class_at(instruction, 0).is_some_and(is_vector)
+            && self.class_at(instruction, 1).is_some_and(is_scalar)
     }
 
-    pub fn try_keeping_scalar(&mut self, copy: Node) -> bool {
-        let (Some(result), Some(_)) = (self.index.reg(copy, 0), self.index.reg(copy, 1)) else {
+    pub fn try_keeping_scalar(&mut self, copy: InstructionId) -> bool {
+        let (Some(result), Some(_)) = (self.reg(copy, 0), self.reg(copy, 1)) else {
             return false;
         };
         let class = self.class_in(Bank::Sgpr, self.class(result).bits());
-        let (block, mut steps) = (self.index[copy].block, 0);
+        let (block, mut steps) = (self.block(copy), 0);
         // In another block, the copy's lanes may hold values from different turns of a loop.
         let is_possible = self.pending.candidates.has_steps()
             && self.real_uses(result).inspect(|_| steps += 1).all(|found| {
-                self.index[found.user].block == block && self.takes_scalar(found, result, class)
+                self.block(found.user) == block && self.takes_scalar(found, result, class)
             })
             // The halves of an SGPR are no operands.
             && self.register(copy, 1).is_some_and(|source| self.bits(source) > 16);
@@ -68,14 +68,14 @@ impl Editor<'_> {
     }
 
     /// Whether a use of `reg` would be legal if `reg` had the scalar `class`.
-    fn takes_scalar(&self, Use { user, slot }: Use, reg: VirtualReg, class: RegClass) -> bool {
+    fn takes_scalar(&self, Use { user, index }: Use, reg: VirtualReg, class: RegClass) -> bool {
         let opcode = self.opcode(user);
-        if opcode < FIRST_TARGET_OPCODE || slot >= opcode.operand_count() {
+        if opcode < FIRST_TARGET_OPCODE || index >= opcode.operand_count() {
             return false;
         }
-        let fits = match self.target.operand_class(opcode, slot) {
+        let fits = match self.target.operand_class(opcode, index) {
             Some(wanted) => wanted.has_subclass(class),
-            None => opcode.operand_type(slot) == OperandType::UNKNOWN,
+            None => opcode.operand_type(index) == OperandType::UNKNOWN,
         };
         // From gfx12 on, both halves of a packed instruction read the first SGPR of a pair.
         let is_misread = opcode.flags().contains(OpcodeFlags::VOP3P)
@@ -83,46 +83,45 @@ impl Editor<'_> {
             && self.target.generation() >= 12;
         fits && !is_misread
             && (opcode != opcode!("V_ACCVGPR_WRITE_B32_e64") || self.target.has_unified_vgprs())
-            && self.register(user, slot).is_some_and(|register| register.sub.is_none())
+            && self.register(user, index).is_some_and(|register| register.sub.is_none())
             && (!opcode.flags().contains(OpcodeFlags::VALU) || self.has_room_on_bus(user, reg))
     }
 
-    fn has_room_on_bus(&self, user: Node, reg: VirtualReg) -> bool {
+    fn has_room_on_bus(&self, user: InstructionId, reg: VirtualReg) -> bool {
         let opcode = self.opcode(user);
         let mut registers: SmallVec<[(Reg, SubReg); 4]> = smallvec::smallvec![(reg.into(), SubReg::NONE)];
         let mut literals = 0;
-        for (slot, operand) in self.world.operands(self.index[user].entity).enumerate() {
+        for (index, operand) in self.operands(user).into_iter().enumerate() {
             registers.extend(self.bus_register(operand).filter(|register| !registers.contains(register)));
-            literals += usize::from(is_literal(opcode, slot, operand));
+            literals += usize::from(is_literal(opcode, index, operand));
         }
         registers.len() + literals <= self.target.constant_bus_limit(opcode) as usize
     }
 
-    fn sole_copy_to_vector(&self, sequence: Node) -> Option<(Node, VirtualReg)> {
-        let tuple = self.index.reg(sequence, 0).filter(|&reg| is_scalar(self.class(reg)))?;
-        let mut uses = self.index.uses(tuple);
+    fn sole_copy_to_vector(&self, sequence: InstructionId) -> Option<(InstructionId, VirtualReg)> {
+        let tuple = self.reg(sequence, 0).filter(|&reg| is_scalar(self.class(reg)))?;
+        let mut uses = self.index().uses(tuple);
         let copy =
             uses.next().filter(|found| uses.next().is_none() && self.is_copy_to_vector(found.user))?.user;
-        let result =
-            self.index.reg(copy, 0).filter(|&reg| self.class(reg).bits() == self.class(tuple).bits())?;
+        let result = self.reg(copy, 0).filter(|&reg| self.class(reg).bits() == self.class(tuple).bits())?;
         Some((copy, result))
     }
 
-    fn fold_into_sequence(&mut self, sequence: Node, copy: Node, result: VirtualReg) {
+    fn fold_into_sequence(&mut self, sequence: InstructionId, copy: InstructionId, result: VirtualReg) {
         if self.try_keeping_scalar(copy) {
             return;
         }
         let at = self.before(sequence);
-        for slot in (1..self.index.slot_count(sequence)).step_by(2) {
-            let Some(input) = self.register(sequence, slot) else { continue };
-            let bits = self.passed_bits(Use { user: sequence, slot }).unwrap_or(self.bits(input));
+        for index in (1..self.operand_count(sequence)).step_by(2) {
+            let Some(input) = self.register(sequence, index) else { continue };
+            let bits = self.passed_bits(Use { user: sequence, index }).unwrap_or(self.bits(input));
             let mut part =
                 self.emit_value(at, self.class_in(Bank::Vgpr, bits), Opcode::COPY, [reread(input.into())]);
             if self.class(result).bank() == Bank::Agpr {
                 let opcode = if bits == 32 { opcode!("V_ACCVGPR_WRITE_B32_e64") } else { Opcode::COPY };
                 part = self.emit_value(at, self.class_in(Bank::Agpr, bits), opcode, [read(part)]);
             }
-            self.redirect(sequence, slot, part);
+            self.redirect(sequence, index, part);
         }
         self.erase(copy);
         self.set_operand(sequence, 0, write(result));

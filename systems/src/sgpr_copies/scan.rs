@@ -5,42 +5,42 @@
 
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{Bank, Opcode, OpcodeFlags, OperandName, opcode};
-use wavelift_components::{Operand, Reg, RegisterOperand, VirtualReg};
+use wavelift_components::{InstructionId, Operand, Reg, RegisterOperand, VirtualReg};
 
 use super::classes::{is_scalar, is_vector};
-use super::editor::{Editor, Place, edit, reread, write};
-use super::index::{Node, Use};
+use super::fixup::{Fixup, Place, edit, reread, write};
 use super::mapping::passes_through;
+use crate::uses::Use;
 
 /// Finds each copy from a vector to a scalar register, and the scalar chain that depends on it.
 pub fn find_illegal_copies(world: &mut World) {
-    edit(world, |editor| {
-        editor.grant_steps();
-        for node in editor.index.input() {
-            match editor.opcode(node) {
-                _ if editor.index[node].is_erased => {}
-                Opcode::COPY => editor.visit_copy(node),
-                opcode if passes_through(opcode) => editor.expose_copies(node),
+    edit(world, |fixup| {
+        fixup.grant_steps();
+        for instruction in fixup.input() {
+            match fixup.opcode(instruction) {
+                _ if fixup.is_erased(instruction) => {}
+                Opcode::COPY => fixup.visit_copy(instruction),
+                opcode if passes_through(opcode) => fixup.expose_copies(instruction),
                 _ => {}
             }
         }
     });
 }
 
-impl Editor<'_> {
+impl Fixup<'_> {
     /// Whether an instruction is a `COPY` from a vector to a scalar register.
-    pub fn is_illegal_copy(&self, node: Node) -> bool {
-        self.is(node, Opcode::COPY)
-            && self.class_at(node, 0).is_some_and(is_scalar)
-            && self.class_at(node, 1).is_some_and(is_vector)
+    pub fn is_illegal_copy(&self, instruction: InstructionId) -> bool {
+        self.is(instruction, Opcode::COPY)
+            && self.class_at(instruction, 0).is_some_and(is_scalar)
+            && self.class_at(instruction, 1).is_some_and(is_vector)
     }
 
-    fn visit_copy(&mut self, copy: Node) {
+    fn visit_copy(&mut self, copy: InstructionId) {
         if self.is_copy_to_vector(copy) {
             // Each of these that goes early is one less to count against a scalar chain.
             self.try_keeping_scalar(copy);
         } else if self.is_illegal_copy(copy) && !self.copy_constant(copy) {
-            let is_virtual = self.index.reg(copy, 0).is_some() && self.index.reg(copy, 1).is_some();
+            let is_virtual = self.reg(copy, 0).is_some() && self.reg(copy, 1).is_some();
             if is_virtual && self.class_at(copy, 1).is_some_and(|class| class.bank() != Bank::Agpr) {
                 self.add_candidate(copy);
             } else {
@@ -50,27 +50,27 @@ impl Editor<'_> {
         }
     }
 
-    fn expose_copies(&mut self, node: Node) {
-        if !self.class_at(node, 0).is_some_and(is_scalar) {
+    fn expose_copies(&mut self, instruction: InstructionId) {
+        if !self.class_at(instruction, 0).is_some_and(is_scalar) {
             return;
         }
-        for slot in 1..self.index.slot_count(node) {
-            let Some(input) = self.index.reg(node, slot).filter(|&reg| is_vector(self.class(reg))) else {
+        for index in 1..self.operand_count(instruction) {
+            let Some(input) = self.reg(instruction, index).filter(|&reg| is_vector(self.class(reg))) else {
                 continue;
             };
-            let operand = self.register(node, slot).expect("the operand is a register");
+            let operand = self.register(instruction, index).expect("the operand is a register");
             if operand.is_implicit() {
                 continue;
             }
-            let found = Use { user: node, slot };
+            let found = Use { user: instruction, index };
             let at = self.before_use(found);
             // The halves of an SGPR cannot be named everywhere, so a half is copied alone.
             let is_half = operand.sub.bits() == 16;
             let source =
                 if is_half { operand } else { RegisterOperand { sub: Default::default(), ..operand } };
-            let scalar = self.new_register(self.class_in(Bank::Sgpr, self.bits(source)));
+            let scalar = self.create_register(self.class_in(Bank::Sgpr, self.bits(source)));
             if is_half {
-                self.redirect(node, slot, scalar)
+                self.redirect(instruction, index, scalar)
             } else {
                 self.replace_use(found, scalar)
             }
@@ -88,7 +88,7 @@ impl Editor<'_> {
     }
 
     /// Turns a copy of a constant into a scalar move.
-    fn copy_constant(&mut self, copy: Node) -> bool {
+    fn copy_constant(&mut self, copy: InstructionId) -> bool {
         let (Some(result), Some(source)) = (self.register(copy, 0), self.register(copy, 1)) else {
             return false;
         };
@@ -114,14 +114,14 @@ impl Editor<'_> {
         true
     }
 
-    /// The number, symbol or stack slot that a plain move has put in all of `source`.
+    /// The number, symbol or stack place that a plain move has put in all of `source`.
     pub fn constant_in(&self, source: RegisterOperand) -> Option<Operand> {
-        let definition = self.index.definition(source.virtual_reg().filter(|_| source.sub.is_none())?)?;
+        let definition = self.index().definition(source.virtual_reg().filter(|_| source.sub.is_none())?)?;
         let opcode = self.opcode(definition);
         let is_set = |name| {
             opcode
                 .operand_index(name)
-                .is_some_and(|slot| self.operand(definition, slot) != Some(Operand::Immediate(0)))
+                .is_some_and(|index| self.operand(definition, index) != Some(Operand::Immediate(0)))
         };
         if !opcode.flags().contains(OpcodeFlags::MOVE_IMMEDIATE) || is_set(OperandName::Src0Modifiers) {
             return None;
@@ -144,7 +144,8 @@ impl Editor<'_> {
 
     /// Erases the move that defines a register which has lost its last use.
     pub fn erase_if_unused(&mut self, reg: VirtualReg) {
-        if let Some(definition) = self.index.definition(reg).filter(|_| self.index.uses(reg).next().is_none())
+        if let Some(definition) =
+            self.index().definition(reg).filter(|_| self.index().uses(reg).next().is_none())
         {
             self.erase(definition);
         }

@@ -9,15 +9,19 @@ use smallvec::SmallVec;
 use wavelift_components::target::{
     Bank, Opcode, OpcodeFlags, OperandName, PhysReg, RegClass, opcode, reg_class,
 };
-use wavelift_components::{Operand, ReadFunction, RegisterFlags, RegisterOperand, VirtualReg};
+use wavelift_components::{
+    InstructionId, Operand, ProgramPoint, RegisterFlags, RegisterOperand, Segment, VirtualReg,
+};
 
 use super::classes::{LANE_BOOLEAN, is_scalar};
-use super::editor::{Editor, Place, edit, read, reread, write};
 use super::expand::bitwise::select;
 use super::expand::{Outcome, Scalar};
-use super::index::{Index, Node, Use};
+use super::fixup::{Fixup, Place, edit, read, reread, write};
 use super::mapping::{self, Flag, Lowering};
-use super::special::{Effects, SCC};
+use super::special::Effects;
+use crate::liveness::PhysicalRange;
+use crate::points::Numbering;
+use crate::uses::{DefUse, Use};
 
 const ALL_OR_NONE: [Operand; 2] = [Operand::Immediate(-1), Operand::Immediate(0)];
 const ZERO: Operand = Operand::Immediate(0);
@@ -25,55 +29,64 @@ const ZERO: Operand = Operand::Immediate(0);
 /// Which instruction reads which one's `$scc`. The maps are only looked into, never walked.
 #[derive(Default)]
 pub struct SccLinks {
-    readers: AHashMap<Node, SmallVec<[Node; 2]>>,
-    writers: AHashMap<Node, Node>,
+    readers: AHashMap<InstructionId, SmallVec<[InstructionId; 2]>>,
+    writers: AHashMap<InstructionId, InstructionId>,
     /// Writers whose result a later block reads.
-    live_out: AHashSet<Node>,
+    live_out: AHashSet<InstructionId>,
     /// For a reader whose writer has moved, what to read instead.
-    masks: AHashMap<Node, VirtualReg>,
+    masks: AHashMap<InstructionId, VirtualReg>,
 }
 
 impl SccLinks {
-    pub fn of(world: &World, index: &Index) -> Self {
-        let (mut links, liveness) = (Self::default(), SCC.liveness(world, index));
-        for &block in world.blocks() {
-            let mut writer = None;
-            for node in index.forwards(block) {
-                if let Some(writer) = writer.filter(|_| index[node].effects.intersects(SCC.reads)) {
-                    links.link(writer, node);
-                }
-                if index[node].effects.intersects(SCC.writes) {
-                    writer = Some(node);
-                }
+    /// The links that the live range of `$scc` shows. Each segment begins at a write or a block's entry.
+    pub fn of(world: &World) -> Self {
+        let (range, numbering, uses) =
+            (PhysicalRange::of(world, PhysReg::SCC), Numbering::of(world), world.resource::<DefUse>());
+        let reads = uses
+            .reads(PhysReg::SCC)
+            .filter(|read| read.operand.reads_value() && !uses.is_debug(read.instruction));
+        let mut readers: Vec<_> = reads.map(|read| read.instruction).collect();
+        readers.sort_by_key(|&reader| numbering.number(ProgramPoint::Early(reader)));
+        readers.dedup();
+        let mut links = Self::default();
+        for reader in readers {
+            if let Some(&Segment { start: ProgramPoint::Late(writer), .. }) =
+                range.segment_at(ProgramPoint::Early(reader))
+            {
+                links.link(writer, reader);
             }
-            links.live_out.extend(writer.filter(|_| liveness.live_out[block.index()]));
+        }
+        for segment in range.segments() {
+            if let (ProgramPoint::Late(writer), ProgramPoint::Exit(_)) = (segment.start, segment.end) {
+                links.live_out.insert(writer);
+            }
         }
         links
     }
 
-    fn link(&mut self, writer: Node, reader: Node) {
+    fn link(&mut self, writer: InstructionId, reader: InstructionId) {
         self.readers.entry(writer).or_default().push(reader);
         self.writers.insert(reader, writer);
     }
 
     /// Some may have been erased.
-    pub fn readers(&self, writer: Node) -> &[Node] {
+    pub fn readers(&self, writer: InstructionId) -> &[InstructionId] {
         self.readers.get(&writer).map_or(&[], |readers| readers)
     }
 }
 
 /// Turns copies from `$scc` into selects, and copies to it into tests of the active lanes.
 pub fn lower_scc_copies(world: &mut World) {
-    edit(world, |editor| {
-        for copy in editor.index.all() {
-            if editor.is(copy, Opcode::COPY) {
-                editor.lower_scc_copy(copy);
+    edit(world, |fixup| {
+        for copy in fixup.order().ids() {
+            if fixup.is(copy, Opcode::COPY) {
+                fixup.lower_scc_copy(copy);
             }
         }
     });
 }
 
-impl Editor<'_> {
+impl Fixup<'_> {
     /// The first of two opcodes in a wave of 32, and the second in a wave of 64.
     pub fn by_wave(&self, narrow: Opcode, wide: Opcode) -> Opcode {
         if self.target.wave_size() == 32 { narrow } else { wide }
@@ -88,8 +101,8 @@ impl Editor<'_> {
         self.class_of(register.reg).is_some_and(|class| class == LANE_BOOLEAN || is_whole_wave(class))
     }
 
-    fn lower_scc_copy(&mut self, copy: Node) {
-        if self.index.reg(copy, 0).is_some() && self.index.reg(copy, 1).is_some() {
+    fn lower_scc_copy(&mut self, copy: InstructionId) {
+        if self.reg(copy, 0).is_some() && self.reg(copy, 1).is_some() {
             return;
         }
         let (Some(result), Some(source)) = (self.register(copy, 0), self.register(copy, 1)) else { return };
@@ -106,7 +119,7 @@ impl Editor<'_> {
             (false, true) => {
                 let bits = if self.is_mask(result) { self.target.wave_size() } else { self.bits(result) };
                 let select = self.select_all_or_none(at, bits, source.is_undef());
-                let value = self.index.reg(select, 0).expect("the select has a result");
+                let value = self.reg(select, 0).expect("the select has a result");
                 self.emit(at, Opcode::COPY, [result.into(), read(value)]);
             }
         }
@@ -120,12 +133,12 @@ impl Editor<'_> {
     }
 
     /// Spreads `$scc` over all bits of a new register.
-    fn select_all_or_none(&mut self, at: Place, bits: u32, is_undefined: bool) -> Node {
+    fn select_all_or_none(&mut self, at: Place, bits: u32, is_undefined: bool) -> InstructionId {
         let (opcode, class): (Opcode, RegClass) = match bits {
             64 => (opcode!("S_CSELECT_B64"), reg_class!("sreg_64_xexec")),
             _ => (opcode!("S_CSELECT_B32"), reg_class!("sreg_32_xm0_xexec")),
         };
-        let result = self.new_register(class);
+        let result = self.create_register(class);
         let select = self.emit(at, opcode, [write(result)].into_iter().chain(ALL_OR_NONE));
         if let Some(scc) = self.register(select, 3).filter(|_| is_undefined) {
             self.set_operand(select, 3, scc.with(RegisterFlags::UNDEF));
@@ -133,19 +146,19 @@ impl Editor<'_> {
         select
     }
 
-    pub fn is_scc_read(&self, writer: Node) -> bool {
+    pub fn is_scc_read(&self, writer: InstructionId) -> bool {
         let links = &self.pending.scc;
-        self.index[writer].effects.contains(Effects::WRITES_SCC)
+        self.effects(writer).contains(Effects::WRITES_SCC)
             && (links.live_out.contains(&writer)
-                || links.readers(writer).iter().any(|&reader| !self.index[reader].is_erased))
+                || links.readers(writer).iter().any(|&reader| !self.is_erased(reader)))
     }
 
     /// Has the readers of an instruction's `$scc` take it from `mask`.
-    pub fn replace_scc(&mut self, writer: Node, mask: VirtualReg) {
+    pub fn replace_scc(&mut self, writer: InstructionId, mask: VirtualReg) {
         let mut is_still_needed = self.pending.scc.live_out.contains(&writer);
         for reader in self.pending.scc.readers.remove(&writer).unwrap_or_default() {
             match mapping::look_up(self.target, self.opcode(reader)) {
-                _ if self.index[reader].is_erased => {}
+                _ if self.is_erased(reader) => {}
                 Some((Lowering::Select | Lowering::Branch | Lowering::Carry(_), _)) => {
                     self.pending.scc.masks.insert(reader, mask);
                     self.pending.queue.push(reader);
@@ -158,7 +171,7 @@ impl Editor<'_> {
         }
     }
 
-    fn bypass_scc_copy(&mut self, copy: Node, mask: VirtualReg) -> bool {
+    fn bypass_scc_copy(&mut self, copy: InstructionId, mask: VirtualReg) -> bool {
         let result =
             self.register(copy, 0).filter(|&result| self.is(copy, Opcode::COPY) && self.is_mask(result));
         let Some(result) = result else { return false };
@@ -174,7 +187,7 @@ impl Editor<'_> {
     }
 
     /// The `$scc` that an instruction reads, as a mask.
-    pub fn scc_as_mask(&mut self, reader: Node) -> VirtualReg {
+    pub fn scc_as_mask(&mut self, reader: InstructionId) -> VirtualReg {
         if let Some(&mask) = self.pending.scc.masks.get(&reader) {
             return mask;
         }
@@ -187,17 +200,17 @@ impl Editor<'_> {
             self.clear_kills(reg);
             return self.emit_value(at, self.target.wave_mask_class(), Opcode::COPY, [reread(source.into())]);
         }
-        let is_undefined = !self.index[reader].effects.contains(Effects::READS_SCC);
+        let is_undefined = !self.effects(reader).contains(Effects::READS_SCC);
         let select = self.select_all_or_none(at, self.target.wave_size(), is_undefined);
         // Should the writer move later, this select gives way to its mask.
         writer.into_iter().for_each(|writer| self.pending.scc.link(writer, select));
-        self.index.reg(select, 0).expect("the select has a result")
+        self.reg(select, 0).expect("the select has a result")
     }
 
     /// Queues the scalar addition whose carry an instruction reads, which then queues the instruction again.
-    pub fn defers_to_carry_source(&mut self, reader: Node) -> bool {
+    pub fn defers_to_carry_source(&mut self, reader: InstructionId) -> bool {
         let writer = self.pending.scc.writers.get(&reader).copied().filter(|&writer| {
-            !self.index[writer].is_erased
+            !self.is_erased(writer)
                 && matches!(mapping::look_up(self.target, self.opcode(writer)), Some((Lowering::Carry(_), _)))
         });
         writer.inspect(|&writer| self.pending.queue.push(writer)).is_some()
@@ -255,12 +268,12 @@ impl Editor<'_> {
     }
 
     pub fn lower_select(&mut self, scalar: &Scalar) -> Outcome {
-        let Scalar { node, result, ref sources, .. } = *scalar;
-        let (mask, bits) = (self.scc_as_mask(node), self.class(result).bits());
+        let Scalar { instruction, result, ref sources, .. } = *scalar;
+        let (mask, bits) = (self.scc_as_mask(instruction), self.class(result).bits());
         if sources[..] == ALL_OR_NONE && bits == self.target.wave_size() {
             // As a mask, the select is its own condition. As a number it is not.
             let uses: SmallVec<[_; 4]> =
-                self.index.uses(result).filter(|&found| self.reads_as_mask(found)).collect();
+                self.index().uses(result).filter(|&found| self.reads_as_mask(found)).collect();
             uses.into_iter().for_each(|found| self.replace_use(found, mask));
             if self.real_uses(result).next().is_none() {
                 self.replace_uses(result, mask);
@@ -270,20 +283,20 @@ impl Editor<'_> {
         select(self, scalar, read(mask))
     }
 
-    fn reads_as_mask(&self, Use { user, slot }: Use) -> bool {
+    fn reads_as_mask(&self, Use { user, index }: Use) -> bool {
         let opcode = self.opcode(user);
-        let is_scalar_slot =
-            self.target.operand_class(opcode, slot).is_some_and(|class| class.bank() == Bank::Sgpr);
+        let wants_scalar =
+            self.target.operand_class(opcode, index).is_some_and(|class| class.bank() == Bank::Sgpr);
         let is_condition = opcode.flags().contains(OpcodeFlags::VALU)
-            && opcode.operand_index(OperandName::Src2) == Some(slot);
+            && opcode.operand_index(OperandName::Src2) == Some(index);
         let sets_exec = opcode.implicit_defs().any(|reg| reg == PhysReg::EXEC);
-        is_scalar_slot && (is_condition || sets_exec)
+        wants_scalar && (is_condition || sets_exec)
             || opcode == Opcode::COPY && self.class_at(user, 0) == Some(LANE_BOOLEAN)
     }
 
-    pub fn lower_branch(&mut self, branch: Node) -> Result<(), &'static str> {
+    pub fn lower_branch(&mut self, branch: InstructionId) -> Result<(), &'static str> {
         let opcode = self.target.valu_form(self.opcode(branch)).ok_or("it has no vector form")?;
-        let (mask, block) = (self.scc_as_mask(branch), self.index[branch].block);
+        let (mask, block) = (self.scc_as_mask(branch), self.block(branch));
         let at = self.before_terminators(block, branch);
         if self.is_vcc_in_use(at.next.unwrap_or(branch)) {
             return Err("its vector form needs `$vcc`, which is in use");

@@ -7,8 +7,8 @@ use wavelift_components::target::{Feature, Opcode, SubReg, sub_reg};
 use wavelift_components::{Operand, Reg, RegisterOperand, VirtualReg};
 
 use super::classes::{VGPR_16, VGPR_32};
-use super::editor::{Editor, Place, read, reread, write};
-use super::index::Use;
+use super::fixup::{Fixup, Place, read, reread, write};
+use crate::uses::Use;
 
 pub const LOW: SubReg = sub_reg!("lo16");
 pub const HIGH: SubReg = sub_reg!("hi16");
@@ -21,13 +21,13 @@ pub fn half(register: RegisterOperand, which: SubReg) -> RegisterOperand {
     }
 }
 
-impl Editor<'_> {
+impl Fixup<'_> {
     pub fn is_true16(&self) -> bool {
         self.target.has(Feature::RealTrue16)
     }
 
     pub fn widen(&mut self, at: Place, narrow: RegisterOperand) -> VirtualReg {
-        let wide = self.new_register(VGPR_32);
+        let wide = self.create_register(VGPR_32);
         self.widen_into(at, wide, narrow);
         wide
     }
@@ -38,9 +38,9 @@ impl Editor<'_> {
         self.emit(at, Opcode::REG_SEQUENCE, [write(wide), reread(narrow.into()), low, read(undefined), high]);
     }
 
-    pub fn narrow(&mut self, Use { user, slot }: Use) {
-        let wide = self.register(user, slot).expect("a use is a register");
-        self.set_operand(user, slot, half(wide, LOW));
+    pub fn narrow(&mut self, Use { user, index }: Use) {
+        let wide = self.register(user, index).expect("a use is a register");
+        self.set_operand(user, index, half(wide, LOW));
     }
 
     /// An operand as `bits` wide, if it is a vector value of the other small width.
@@ -54,20 +54,20 @@ impl Editor<'_> {
     }
 
     /// Fits a use in a PHI, `REG_SEQUENCE` or the like to the width that it stands for.
-    pub fn fit_passed_width(&mut self, found @ Use { user, slot }: Use) {
+    pub fn fit_passed_width(&mut self, found @ Use { user, index }: Use) {
         if !self.is_true16() {
             return;
         }
-        if self.is(user, Opcode::COPY) && self.index.reg(user, 0).is_some() {
+        if self.is(user, Opcode::COPY) && self.reg(user, 0).is_some() {
             return self.fit_copied_width(user);
         }
-        let (Some(register), Some(bits)) = (self.register(user, slot), self.passed_bits(found)) else {
+        let (Some(register), Some(bits)) = (self.register(user, index), self.passed_bits(found)) else {
             return;
         };
         if self.bits(register) != bits && !register.is_implicit() {
             let at = self.before_use(found);
             let fitted = self.with_width(at, register, bits);
-            self.set_operand(user, slot, fitted);
+            self.set_operand(user, index, fitted);
         }
     }
 }

@@ -7,12 +7,12 @@
 use ahash::AHashSet;
 use smallvec::SmallVec;
 use wavelift_components::target::{Opcode, OpcodeFlags, OperandName, PhysReg, opcode};
-use wavelift_components::{Reg, VirtualReg};
+use wavelift_components::{InstructionId, Reg, VirtualReg};
 
 use super::classes::is_scalar;
-use super::editor::Editor;
-use super::index::{Node, Use};
+use super::fixup::Fixup;
 use super::mapping::passes_through;
+use crate::uses::Use;
 
 /// With any of these, equal sources may give the lanes different results.
 const TELLS_LANES_APART: OpcodeFlags = OpcodeFlags::CONVERGENT
@@ -39,8 +39,8 @@ pub struct Uniformity {
 }
 
 impl Uniformity {
-    pub fn new(editor: &Editor) -> Self {
-        let opcodes = || editor.index.input().map(|node| editor.opcode(node));
+    pub fn new(fixup: &Fixup) -> Self {
+        let opcodes = || fixup.input().map(|instruction| fixup.opcode(instruction));
         Self {
             has_divergent_branch: opcodes()
                 .any(|opcode| opcode.implicit_defs().any(|reg| reg.overlaps(PhysReg::EXEC))),
@@ -50,13 +50,13 @@ impl Uniformity {
     }
 
     /// Whether all active lanes are sure to read the same value in an operand.
-    pub fn proves(&mut self, editor: &Editor, operand: Use) -> bool {
+    pub fn proves(&mut self, fixup: &Fixup, operand: Use) -> bool {
         let (mut open, mut seen) = (vec![(operand, false)], AHashSet::new());
-        while let Some((Use { user, slot }, is_mask)) = open.pop() {
-            let Some(register) = editor.register(user, slot).filter(|register| register.reads_value()) else {
+        while let Some((Use { user, index }, is_mask)) = open.pop() {
+            let Some(register) = fixup.register(user, index).filter(|register| register.reads_value()) else {
                 continue;
             };
-            let is_scalar = editor.holds_scalar(register.into());
+            let is_scalar = fixup.holds_scalar(register.into());
             let reg = match register.reg {
                 Reg::Physical(PhysReg::EXEC | PhysReg::EXEC_LO | PhysReg::MODE | PhysReg::SCC) => continue,
                 // An implicit `$vcc` is a mask.
@@ -65,14 +65,14 @@ impl Uniformity {
                 Reg::Physical(_) => return false,
                 Reg::Virtual(reg) => reg,
             };
-            let Some(definition) = editor.index.definition(reg) else { continue };
+            let Some(definition) = fixup.index().definition(reg) else { continue };
             // Lanes that leave a loop in different turns take different values with them.
-            if self.has_divergent_loop && editor.index[definition].block != editor.index[user].block {
+            if self.has_divergent_loop && fixup.block(definition) != fixup.block(user) {
                 return false;
             }
-            let value = (reg, !editor.holds_vector(register.into()));
+            let value = (reg, !fixup.holds_vector(register.into()));
             if !self.proven.contains(&value) && seen.insert(value) {
-                let Some(sources) = self.sources(editor, definition, value.1) else { return false };
+                let Some(sources) = self.sources(fixup, definition, value.1) else { return false };
                 open.extend(sources);
             }
         }
@@ -81,11 +81,16 @@ impl Uniformity {
     }
 
     /// The operands that must be uniform for an instruction's result to be, if that is enough.
-    fn sources(&self, editor: &Editor, node: Node, is_mask: bool) -> Option<SmallVec<[(Use, bool); 8]>> {
-        let opcode = editor.opcode(node);
-        let slots = (0..editor.index.slot_count(node)).map(|slot| Use { user: node, slot });
+    fn sources(
+        &self,
+        fixup: &Fixup,
+        instruction: InstructionId,
+        is_mask: bool,
+    ) -> Option<SmallVec<[(Use, bool); 8]>> {
+        let opcode = fixup.opcode(instruction);
+        let indices = (0..fixup.operand_count(instruction)).map(|index| Use { user: instruction, index });
         if opcode == Opcode::IMPLICIT_DEF
-            || SCALAR_SELECTS.contains(&opcode) && selects_all_or_none(editor, node)
+            || SCALAR_SELECTS.contains(&opcode) && selects_all_or_none(fixup, instruction)
         {
             return Some(SmallVec::new());
         }
@@ -95,25 +100,26 @@ impl Uniformity {
                 Opcode::PHI => !self.has_divergent_branch,
                 _ => !is_mask,
             };
-            return is_plain.then(|| slots.map(|found| (found, is_mask)).collect());
+            return is_plain.then(|| indices.map(|found| (found, is_mask)).collect());
         }
-        let takes_mask = |slot| editor.target.operand_class(opcode, slot).is_some_and(is_scalar);
-        let is_valu = editor.has(node, OpcodeFlags::VALU) && !editor.has(node, OpcodeFlags::MAY_LOAD);
-        let is_alike = if is_mask && editor.has(node, OpcodeFlags::COMPARE) {
-            is_valu && !editor.has(node, OpcodeFlags::DPP)
+        let takes_mask = |index| fixup.target.operand_class(opcode, index).is_some_and(is_scalar);
+        let is_valu =
+            fixup.has(instruction, OpcodeFlags::VALU) && !fixup.has(instruction, OpcodeFlags::MAY_LOAD);
+        let is_alike = if is_mask && fixup.has(instruction, OpcodeFlags::COMPARE) {
+            is_valu && !fixup.has(instruction, OpcodeFlags::DPP)
         } else {
             (is_valu || loads_shared_memory(opcode))
-                && !editor.has(node, TELLS_LANES_APART)
+                && !fixup.has(instruction, TELLS_LANES_APART)
                 && !LANE_COUNTS.contains(&opcode)
         };
-        is_alike.then(|| slots.map(|found| (found, is_valu && takes_mask(found.slot))).collect())
+        is_alike.then(|| indices.map(|found| (found, is_valu && takes_mask(found.index))).collect())
     }
 }
 
-fn selects_all_or_none(editor: &Editor, select: Node) -> bool {
+fn selects_all_or_none(fixup: &Fixup, select: InstructionId) -> bool {
     [1, 2]
         .into_iter()
-        .all(|slot| matches!(editor.operand(select, slot).and_then(|it| it.immediate()), Some(-1 | 0)))
+        .all(|index| matches!(fixup.operand(select, index).and_then(|it| it.immediate()), Some(-1 | 0)))
 }
 
 /// Private memory is each lane's own, and the forms without a vector address add the lane's number.

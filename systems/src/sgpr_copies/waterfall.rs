@@ -12,17 +12,18 @@
 
 use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
-use wavelift_components::target::{Bank, Opcode, opcode, reg_class};
-use wavelift_components::{BlockId, Operand, ReadFunction, RegisterOperand, Successor, VirtualReg};
+use wavelift_components::target::{Bank, Opcode, PhysReg, opcode, reg_class};
+use wavelift_components::{
+    BlockId, InstructionId, Operand, ProgramPoint, ReadFunction, RegisterOperand, Successor, VirtualReg,
+};
 
 use super::carried::LiveRegisters;
 use super::classes::{FIRST_LANE, dwords, in_sequence};
-use super::editor::{Editor, Place, edit, read, reread, write};
 use super::first_lane::{READ_FIRST_LANE, dwords_of};
-use super::index::Node;
+use super::fixup::{Fixup, Place, edit, read, reread, write};
 use super::scalar_operands::Misfit;
-use super::special::SCC;
-use crate::edit::EditFunction;
+use crate::analysis::Analyses;
+use crate::liveness::PhysicalRange;
 
 const CERTAIN: u32 = 0x8000_0000;
 
@@ -37,37 +38,56 @@ pub struct Places {
 
 /// Wraps a loop around each instruction whose descriptor, offset or call target is in VGPRs.
 pub fn build_waterfall_loops(world: &mut World) {
-    edit(world, |editor| {
-        let mut wrapped = std::mem::take(&mut editor.pending.waterfalls);
+    edit(world, |fixup| {
+        let mut wrapped = std::mem::take(&mut fixup.pending.waterfalls);
+        wrapped
+            .retain(|&instruction| !fixup.is_erased(instruction) && !fixup.misfits(instruction).is_empty());
         if wrapped.is_empty() {
             return;
         }
         wrapped.sort_unstable();
-        let mut blocks: Vec<_> = wrapped.iter().map(|&node| editor.index[node].block).collect();
+        let mut blocks: Vec<_> = wrapped.iter().map(|&instruction| fixup.block(instruction)).collect();
         blocks.sort_unstable();
         blocks.dedup();
-        let scc = SCC.liveness(editor.world, &editor.index);
+        let lasts: Vec<_> = wrapped
+            .iter()
+            .map(|&instruction| fixup.extent(instruction).map_or(instruction, |(_, last)| last))
+            .collect();
+        let is_scc_live: Vec<_> = fixup.ask(Analyses::PhysicalLiveness, |world| {
+            let scc = PhysicalRange::of(world, PhysReg::SCC);
+            lasts.into_iter().map(|last| scc.is_live_at(ProgramPoint::After(last))).collect()
+        });
         for block in blocks {
-            editor.split_block(block, &wrapped, scc.live_out[block.index()]);
+            fixup.split_block(block, &wrapped, &is_scc_live);
         }
     });
 }
 
-impl Editor<'_> {
-    fn split_block(&mut self, block: BlockId, wrapped: &[Node], is_scc_live: bool) {
-        let mut live = LiveRegisters::at_end(self, block, is_scc_live);
-        let nodes = self.index.backwards(block).filter(|node| wrapped.binary_search(node).is_ok());
-        for node in nodes.collect::<Vec<_>>() {
-            let Some((first, last)) = self.extent(node).filter(|_| self.index[node].block == block) else {
-                return self.refuse(node, "it needs a waterfall loop, which cannot be put around it here");
+impl Fixup<'_> {
+    /// `is_scc_live` says for each of `wrapped` whether `$scc` is read after its loop.
+    fn split_block(&mut self, block: BlockId, wrapped: &[InstructionId], is_scc_live: &[bool]) {
+        let mut live = LiveRegisters::at_end(self, block);
+        let places = self
+            .order()
+            .of_block(block)
+            .rev()
+            .filter_map(|instruction| wrapped.binary_search(&instruction).ok());
+        for (instruction, is_scc_live) in
+            places.map(|place| (wrapped[place], is_scc_live[place])).collect::<Vec<_>>()
+        {
+            let Some((first, last)) = self.extent(instruction).filter(|_| self.block(instruction) == block)
+            else {
+                return self
+                    .refuse(instruction, "it needs a waterfall loop, which cannot be put around it here");
             };
+            log::trace!("the {} {instruction:?} gets a waterfall loop", self.opcode(instruction).name());
             let crossing = live.cross(self, first, last);
-            let places = self.split_around(node, first, last);
-            if crossing.is_scc_live {
+            let places = self.split_around(instruction, first, last);
+            if is_scc_live {
                 self.carry_scc(&places);
             }
             let carried = self.save_registers(&crossing, &places);
-            self.build_loop(node, &places);
+            self.build_loop(instruction, &places);
             for (reg, value) in carried {
                 self.emit(places.after, Opcode::COPY, [write(reg), read(value)]);
             }
@@ -75,40 +95,47 @@ impl Editor<'_> {
     }
 
     /// The first and last instruction of the loop's body. A call takes its arguments and results along.
-    fn extent(&self, node: Node) -> Option<(Node, Node)> {
-        if self.opcode(node) != opcode!("SI_CALL_ISEL") {
-            return Some((node, node));
+    fn extent(&self, instruction: InstructionId) -> Option<(InstructionId, InstructionId)> {
+        if self.opcode(instruction) != opcode!("SI_CALL_ISEL") {
+            return Some((instruction, instruction));
         }
-        let first = std::iter::successors(Some(node), |&node| self.index.previous(node))
-            .find(|&node| self.is(node, opcode!("ADJCALLSTACKUP")))?;
-        let mut onwards = std::iter::successors(Some(node), |&node| self.index.next(node));
-        let end = onwards.find(|&node| self.is(node, opcode!("ADJCALLSTACKDOWN")))?;
-        let operands = self.operands(node);
+        let first =
+            std::iter::successors(Some(instruction), |&instruction| self.order().previous(instruction))
+                .find(|&instruction| self.is(instruction, opcode!("ADJCALLSTACKUP")))?;
+        let mut onwards =
+            std::iter::successors(Some(instruction), |&instruction| self.order().next(instruction));
+        let end = onwards.find(|&instruction| self.is(instruction, opcode!("ADJCALLSTACKDOWN")))?;
+        let operands = self.operands(instruction);
         let is_result = |reg| {
             operands.iter().filter_map(Operand::register).any(|result| result.is_def() && result.reg == reg)
         };
-        let takes_result = |&copy: &Node| {
+        let takes_result = |&copy: &InstructionId| {
             self.is(copy, Opcode::COPY) && self.register(copy, 1).is_some_and(|source| is_result(source.reg))
         };
         Some((first, onwards.take_while(takes_result).last().unwrap_or(end)))
     }
 
     /// Puts `first` to `last` in a block of their own, with an empty one before it.
-    fn split_around(&mut self, node: Node, first: Node, last: Node) -> Places {
-        let origin = self.before(node);
-        let head = self.new_block(origin.block);
-        let body = self.new_block(head);
-        let rest = self.new_block(body);
+    fn split_around(
+        &mut self,
+        instruction: InstructionId,
+        first: InstructionId,
+        last: InstructionId,
+    ) -> Places {
+        let origin = self.before(instruction);
+        let head = self.create_block(Some(origin.block));
+        let body = self.create_block(Some(head));
+        let rest = self.create_block(Some(body));
         self.link_loop(origin.block, [head, body, rest]);
-        self.move_tail(self.index.next(last), rest);
+        self.move_tail(self.order().next(last), rest);
         self.move_tail(Some(first), body);
-        for inside in self.index.forwards(body).collect::<Vec<_>>() {
-            for slot in 0..self.index.slot_count(inside) {
-                self.index.reg(inside, slot).into_iter().for_each(|reg| self.clear_kills(reg));
+        for inside in self.order().of_block(body).collect::<Vec<_>>() {
+            for index in 0..self.operand_count(inside) {
+                self.reg(inside, index).into_iter().for_each(|reg| self.clear_kills(reg));
             }
         }
         let at_end = |block| Place { block, next: None, ..origin };
-        let at_start = |block| Place { next: self.index.forwards(block).next(), ..at_end(block) };
+        let at_start = |block| Place { next: self.order().of_block(block).next(), ..at_end(block) };
         Places {
             before: at_end(origin.block),
             head: at_end(head),
@@ -118,13 +145,13 @@ impl Editor<'_> {
         }
     }
 
-    fn build_loop(&mut self, node: Node, places: &Places) {
+    fn build_loop(&mut self, instruction: InstructionId, places: &Places) {
         let (exec, class) = (self.target.exec(), self.target.wave_mask_class());
         let copy = self.by_wave(opcode!("S_MOV_B32"), opcode!("S_MOV_B64"));
         let all_lanes = self.emit_value(places.before, class, copy, [read(exec)]);
         let mut agreeing = None;
-        for misfit in self.misfits(node) {
-            self.take_first_value(places.head, node, misfit, &mut agreeing);
+        for misfit in self.misfits(instruction) {
+            self.take_first_value(places.head, instruction, misfit, &mut agreeing);
         }
         let narrow = self.by_wave(opcode!("S_AND_SAVEEXEC_B32"), opcode!("S_AND_SAVEEXEC_B64"));
         let open_lanes = self.emit_value(places.head, class, narrow, [agreeing.map_or(read(exec), read)]);
@@ -134,36 +161,44 @@ impl Editor<'_> {
         self.emit(places.after, copy, [write(exec), read(all_lanes)]);
     }
 
-    fn move_tail(&mut self, mut next: Option<Node>, block: BlockId) {
-        while let Some(node) = next {
-            next = self.index.next(node);
-            self.index.lift(node);
-            self.index.place(node, block, None);
+    fn move_tail(&mut self, mut next: Option<InstructionId>, block: BlockId) {
+        while let Some(instruction) = next {
+            next = self.order().next(instruction);
+            self.place(instruction, block, None);
         }
     }
 
     fn link_loop(&mut self, block: BlockId, [head, body, rest]: [BlockId; 3]) {
-        let successors = self.world.successors(block).to_vec();
+        let successors = self.world().successors(block).to_vec();
         for successor in &successors {
-            let phis: Vec<_> =
-                self.index.forwards(successor.block).take_while(|&node| self.is(node, Opcode::PHI)).collect();
+            let phis: Vec<_> = self
+                .order()
+                .of_block(successor.block)
+                .take_while(|&instruction| self.is(instruction, Opcode::PHI))
+                .collect();
             for phi in phis {
-                for (slot, _) in
+                for (index, _) in
                     self.operands(phi).into_iter().enumerate().filter(|(_, from)| from.block() == Some(block))
                 {
-                    self.set_operand(phi, slot, Operand::Block(rest));
+                    self.set_operand(phi, index, Operand::Block(rest));
                 }
             }
         }
         let edge = |block, weight| Successor { block, weight: Some(weight) };
-        self.world.set_successors(rest, successors);
-        self.world.set_successors(block, [edge(head, CERTAIN)]);
-        self.world.set_successors(head, [edge(body, CERTAIN)]);
-        self.world.set_successors(body, [edge(head, CERTAIN / 2), edge(rest, CERTAIN / 2)]);
+        self.set_successors(rest, successors);
+        self.set_successors(block, [edge(head, CERTAIN)]);
+        self.set_successors(head, [edge(body, CERTAIN)]);
+        self.set_successors(body, [edge(head, CERTAIN / 2), edge(rest, CERTAIN / 2)]);
     }
 
     /// Gives an operand the first active lane's value, and narrows `agreeing` to the lanes that have the same.
-    fn take_first_value(&mut self, at: Place, node: Node, misfit: Misfit, agreeing: &mut Option<VirtualReg>) {
+    fn take_first_value(
+        &mut self,
+        at: Place,
+        instruction: InstructionId,
+        misfit: Misfit,
+        agreeing: &mut Option<VirtualReg>,
+    ) {
         let source = self.readable(at, misfit.register);
         let bits = self.bits(source);
         let parts: SmallVec<[_; 8]> = if bits == 32 {
@@ -208,6 +243,6 @@ impl Editor<'_> {
             ),
         };
         self.constrain(scalar, misfit.class);
-        self.redirect(node, misfit.slot, scalar);
+        self.redirect(instruction, misfit.index, scalar);
     }
 }

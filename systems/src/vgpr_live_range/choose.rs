@@ -9,11 +9,12 @@
 use std::ops::RangeInclusive;
 
 use bevy_ecs::prelude::*;
-use wavelift_components::{BlockId, VirtualReg};
+use wavelift_components::{BlockId, InstructionOrder, VirtualReg, VirtualRegister};
 
-use super::reads::Need;
-use super::{Fork, Forks, Shape, VectorReads};
+use super::reads::{Need, Reads};
+use super::{Fork, Forks, Shape, WholeWaveCode};
 use crate::flow::{FlowGraph, Loops};
+use crate::uses::DefUse;
 
 /// A register that gets a PHI at a fork.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,33 +67,38 @@ struct Sweep<'a> {
 
 /// Makes the [`Splits`].
 pub fn choose_splits(
-    (graph, loops): (Res<FlowGraph>, Res<Loops>),
-    (forks, reads): (Res<Forks>, Res<VectorReads>),
+    (graph, loops, forks): (Res<FlowGraph>, Res<Loops>, Res<Forks>),
+    (order, uses, whole_wave): (Res<InstructionOrder>, Option<Res<DefUse>>, Res<WholeWaveCode>),
+    registers: Query<&VirtualRegister>,
     mut commands: Commands,
 ) {
-    let (facts, by_level) = (vec![Facts::default(); graph.block_count()], vec![0; loops.count() + 1]);
-    let mut sweep = Sweep { graph: &graph, loops: &loops, forks: &forks, facts, by_level };
     let mut splits = Vec::new();
-    for batch in candidates(&graph, &reads).chunks(Set::BITS as usize) {
-        sweep.run(batch, &reads, &mut splits);
+    if let Some(uses) = uses.filter(|_| !forks.all.is_empty()) {
+        let reads =
+            Reads { order: &order, uses: &uses, graph: &graph, forks: &forks, whole_wave: &whole_wave };
+        let (facts, by_level) = (vec![Facts::default(); graph.block_count()], vec![0; loops.count() + 1]);
+        let mut sweep = Sweep { graph: &graph, loops: &loops, forks: &forks, facts, by_level };
+        for batch in candidates(&registers, reads).chunks(Set::BITS as usize) {
+            sweep.run(batch, reads, &mut splits);
+        }
     }
     commands.insert_resource(Splits(splits));
 }
 
 /// The registers that are read in a later block than they are written, in the order of their definitions.
-fn candidates(graph: &FlowGraph, reads: &VectorReads) -> Vec<Candidate> {
-    let candidate = |(definition, index): (&Option<(BlockId, Entity)>, u32)| {
-        let (reg, (home, _)) = (VirtualReg(index), (*definition)?);
-        let last = reads.reads[reg.index()].iter().filter_map(|read| graph.rank(read.block)).max()?;
-        Some(Candidate { reg, home, first: graph.rank(home).filter(|&first| first < last)?, last })
+fn candidates(registers: &Query<&VirtualRegister>, reads: Reads) -> Vec<Candidate> {
+    let candidate = |register: &VirtualRegister| {
+        let (reg, home) = (register.id, reads.home(register)?);
+        let last = reads.of(reg).filter_map(|read| reads.graph.rank(read.block)).max()?;
+        Some(Candidate { reg, home, first: reads.graph.rank(home).filter(|&first| first < last)?, last })
     };
-    let mut candidates: Vec<_> = reads.definitions.iter().zip(0..).filter_map(candidate).collect();
-    candidates.sort_by_key(|candidate| candidate.first);
+    let mut candidates: Vec<_> = registers.iter().filter_map(candidate).collect();
+    candidates.sort_unstable_by_key(|candidate| (candidate.first, candidate.reg));
     candidates
 }
 
 impl Sweep<'_> {
-    fn run(&mut self, batch: &[Candidate], reads: &VectorReads, splits: &mut Vec<Split>) {
+    fn run(&mut self, batch: &[Candidate], reads: Reads, splits: &mut Vec<Split>) {
         let ranks = batch[0].first..=batch.iter().fold(0, |last, candidate| last.max(candidate.last));
         for (index, candidate) in batch.iter().enumerate() {
             self.note(candidate, 1 << index, reads, &ranks);
@@ -112,13 +118,13 @@ impl Sweep<'_> {
         }
     }
 
-    fn note(&mut self, candidate: &Candidate, bit: Set, reads: &VectorReads, ranks: &RangeInclusive<u32>) {
+    fn note(&mut self, candidate: &Candidate, bit: Set, reads: Reads, ranks: &RangeInclusive<u32>) {
         let level = self.level(candidate.home);
         self.by_level[level] |= bit;
         self.facts[candidate.home.index()].defined |= bit;
         // Only the swept blocks are cleared afterwards, so no others may be marked.
         let is_swept = |block| self.graph.rank(block).is_some_and(|rank| ranks.contains(&rank));
-        for read in reads.reads[candidate.reg.index()].iter().filter(|read| is_swept(read.block)) {
+        for read in reads.of(candidate.reg).filter(|read| is_swept(read.block)) {
             match read.need {
                 Need::Nothing => continue,
                 Need::Passing(to) if is_swept(to) => self.facts[to.index()].passed_on |= bit,

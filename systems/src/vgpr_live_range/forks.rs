@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{Opcode, OpcodeFlags, opcode};
-use wavelift_components::{BlockId, ReadFunction, Reg};
+use wavelift_components::{BlockId, InstructionId, Instructions, Reg};
 
 use crate::flow::{Dominators, FlowGraph};
 
@@ -55,30 +55,35 @@ impl Forks {
 }
 
 /// Makes the [`Forks`].
-pub fn find_forks(world: &mut World) {
-    let finder = Finder { world, graph: world.resource(), dominators: world.resource() };
-    let mut forks = Forks { all: Vec::new(), at_block: vec![None; finder.graph.block_count()] };
+pub fn find_forks(
+    instructions: Instructions,
+    graph: Res<FlowGraph>,
+    dominators: Res<Dominators>,
+    mut commands: Commands,
+) {
+    let finder = Finder { instructions: &instructions, graph: &graph, dominators: &dominators };
+    let mut forks = Forks { all: Vec::new(), at_block: vec![None; graph.block_count()] };
     for &block in finder.graph.reverse_post_order() {
         if let Some(fork) = finder.if_else(block).or_else(|| finder.waterfall(block)) {
             forks.at_block[fork.block.index()] = Some(forks.all.len() as u32);
             forks.all.push(fork);
         }
     }
-    world.insert_resource(forks);
+    commands.insert_resource(forks);
 }
 
-struct Finder<'w> {
-    world: &'w World,
-    graph: &'w FlowGraph,
-    dominators: &'w Dominators,
+struct Finder<'a, 'w, 's> {
+    instructions: &'a Instructions<'w, 's>,
+    graph: &'a FlowGraph,
+    dominators: &'a Dominators,
 }
 
-impl Finder<'_> {
+impl Finder<'_, '_, '_> {
     fn if_else(&self, source: BlockId) -> Option<Fork> {
         let branch = self.terminator(source, opcode!("SI_IF"))?;
-        let flow = self.world.operand(branch, 2)?.block()?;
+        let flow = self.instructions.operand(branch, 2)?.block()?;
         let inversion = self.terminator(flow, opcode!("SI_ELSE"))?;
-        let end = self.world.operand(inversion, 2)?.block()?;
+        let end = self.instructions.operand(inversion, 2)?.block()?;
         let otherwise = self.other_successor(flow, end)?;
         self.other_successor(source, flow)?;
         let is_from_else = |&from: &BlockId| from == flow || self.dominators.dominates(otherwise, from);
@@ -102,7 +107,7 @@ impl Finder<'_> {
     /// The loop that ends with `last`, if it is one chain of blocks.
     fn waterfall(&self, last: BlockId) -> Option<Fork> {
         let branch = self.terminator(last, opcode!("SI_WATERFALL_LOOP"))?;
-        let header = self.world.operand(branch, 0)?.block()?;
+        let header = self.instructions.operand(branch, 0)?.block()?;
         let end = self.other_successor(last, header)?;
         let source = other_of(self.graph.predecessors(header), last)?;
         let mut block = last;
@@ -118,15 +123,16 @@ impl Finder<'_> {
         Some(Fork { block: header, source, last, end, scope, shape: Shape::Waterfall })
     }
 
-    fn terminator(&self, block: BlockId, wanted: Opcode) -> Option<Entity> {
+    fn terminator(&self, block: BlockId, wanted: Opcode) -> Option<InstructionId> {
         let may_follow = OpcodeFlags::TERMINATOR | OpcodeFlags::DEBUG;
-        let last = self.world.instructions_of(block).rev().map(|entity| (entity, self.world.opcode(entity)));
+        let last =
+            self.instructions.order().of_block(block).rev().map(|id| (id, self.instructions.opcode(id)));
         let mut terminators = last.take_while(|(_, opcode)| opcode.flags().intersects(may_follow));
-        terminators.find_map(|(entity, opcode)| (opcode == wanted).then_some(entity))
+        terminators.find_map(|(id, opcode)| (opcode == wanted).then_some(id))
     }
 
-    fn register(&self, instruction: Entity, operand: usize) -> Option<Reg> {
-        Some(self.world.operand(instruction, operand)?.register()?.reg)
+    fn register(&self, instruction: InstructionId, operand: usize) -> Option<Reg> {
+        Some(self.instructions.operand(instruction, operand)?.register()?.reg)
     }
 
     fn other_successor(&self, block: BlockId, known: BlockId) -> Option<BlockId> {

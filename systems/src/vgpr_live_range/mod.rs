@@ -6,10 +6,10 @@
 //! after its last read there. A PHI that is undefined from the then side, or from the loop's back
 //! edge, says so.
 //!
-//! The systems run in this order, on SSA form: [`find_forks`], [`collect_reads`], [`choose_splits`]
-//! and [`split_live_ranges`]. The old register keeps its value for every read that is not renamed, so
-//! a split is right wherever the [`Fork`] has the shape that was checked. Liveness only decides where
-//! it pays.
+//! The systems run in this order, on SSA form: [`find_forks`], [`index_uses_if_forked`],
+//! [`find_whole_wave_code`], [`choose_splits`] and [`split_live_ranges`]. The old register keeps its value
+//! for every read that is not renamed, so a split is right wherever the [`Fork`] has the shape that was
+//! checked. Liveness only decides where it pays.
 
 mod choose;
 mod forks;
@@ -18,5 +18,5 @@ mod split;
 
 pub use choose::{Split, Splits, choose_splits};
 pub use forks::{Fork, Forks, Shape, find_forks};
-pub use reads::{VectorReads, collect_reads};
+pub use reads::{WholeWaveCode, find_whole_wave_code, index_uses_if_forked};
 pub use split::split_live_ranges;

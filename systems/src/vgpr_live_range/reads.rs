@@ -1,16 +1,14 @@
-//! Gathers where each vector register is written and read.
+//! What each read of a vector register asks of it.
 
-use bevy_ecs::entity::EntityHashSet;
 use bevy_ecs::prelude::*;
-use bevy_ecs::system::SystemParam;
-use wavelift_components::target::{Opcode, OpcodeFlags, opcode};
-use wavelift_components::{
-    BlockId, Body, Instruction, Layout, Operand, Operands, Regions, Registers, VirtualReg, VirtualRegister,
-};
+use bitvec::prelude::*;
+use wavelift_components::target::{Opcode, opcode};
+use wavelift_components::{BlockId, InstructionId, InstructionOrder, VirtualReg, VirtualRegister};
 
 use super::{Forks, Shape};
+use crate::edit::Indexer;
 use crate::flow::FlowGraph;
-use crate::lists::Lists;
+use crate::uses::{DefUse, Named, Occurrence};
 
 /// These read inactive lanes, of whatever their input was computed from.
 const WHOLE_WAVE_MARKERS: [Opcode; 2] = [opcode!("STRICT_WWM"), opcode!("STRICT_WQM")];
@@ -33,129 +31,87 @@ pub enum Need {
 /// One operand that reads a register.
 #[derive(Clone, Copy, Debug)]
 pub struct Read {
-    pub instruction: Entity,
-    pub operand: u32,
+    pub occurrence: Occurrence,
     /// Where the value is needed. For a PHI, that is where its edge starts.
     pub block: BlockId,
     pub need: Need,
 }
 
-/// The definitions and reads of the vector registers, in blocks that can be reached. It is empty for
-/// a function without forks.
+/// The vector code that feeds a whole-wave marker, by instruction. LLVM will run it for all lanes.
 #[derive(Resource, Clone, Debug, Default)]
-pub struct VectorReads {
-    /// By register: the block and the instruction that write it.
-    pub(super) definitions: Vec<Option<(BlockId, Entity)>>,
-    /// By register. Reads marked `undef` are left out.
-    pub(super) reads: Lists<Read>,
-}
+pub struct WholeWaveCode(BitVec);
 
-/// The function's code.
-#[derive(SystemParam)]
-pub struct Code<'w, 's> {
-    layout: Res<'w, Layout>,
-    regions: Query<'w, 's, &'static Regions>,
-    bodies: Query<'w, 's, &'static Body>,
-    instructions: Query<'w, 's, (&'static Instruction, &'static Operands)>,
-    operands: Query<'w, 's, &'static Operand>,
-}
-
-impl Code<'_, '_> {
-    fn instructions_of(&self, block: BlockId) -> impl Iterator<Item = Entity> {
-        let regions = self.regions.get(self.layout.entities[block.index()]).expect("a block has regions");
-        self.bodies.iter_many(&regions.0).flatten().flat_map(|body| body.0.iter().copied())
-    }
-
-    fn decode(&self, instruction: Entity) -> (Opcode, &[Entity]) {
-        let (instruction, operands) = self.instructions.get(instruction).expect("a body holds instructions");
-        (instruction.opcode, &operands.0)
-    }
-
-    fn operand(&self, operand: Entity) -> Operand {
-        *self.operands.get(operand).expect("an instruction holds operands")
+/// Indexes the uses if the function has a fork. Most have none, and so nothing to split.
+pub fn index_uses_if_forked(forks: Res<Forks>, mut indexer: Indexer) {
+    if !forks.all.is_empty() {
+        indexer.run();
     }
 }
 
-/// Makes the [`VectorReads`].
-pub fn collect_reads(
-    code: Code,
-    (forks, graph, registers): (Res<Forks>, Res<FlowGraph>, Res<Registers>),
-    classes: Query<&VirtualRegister>,
+/// Makes the [`WholeWaveCode`].
+pub fn find_whole_wave_code(
+    (order, graph, uses): (Res<InstructionOrder>, Res<FlowGraph>, Option<Res<DefUse>>),
     mut commands: Commands,
 ) {
-    if forks.all.is_empty() {
-        return commands.insert_resource(VectorReads::default());
-    }
-    let mut is_splittable = vec![false; registers.count()];
-    for register in &classes {
-        // A `vreg_1` is a lane mask in waiting.
-        is_splittable[register.id.index()] =
-            register.class.bank().is_vector() && register.class.bits() > 1 && !register.is_whole_wave;
-    }
-    let mut found = Found { definitions: vec![None; registers.count()], ..Found::default() };
-    for &block in graph.reverse_post_order() {
-        for instruction in code.instructions_of(block) {
-            found.add(&code, &forks, &is_splittable, block, instruction);
+    let Some(uses) = uses else { return commands.insert_resource(WholeWaveCode::default()) };
+    let is_reached = |&id: &InstructionId| order.is_placed(id) && graph.rank(order.block(id)).is_some();
+    let mut open: Vec<_> =
+        order.ids().filter(|&id| WHOLE_WAVE_MARKERS.contains(&uses.opcode(id))).filter(is_reached).collect();
+    let mut found = bitvec![0; order.count()];
+    while let Some(instruction) = open.pop() {
+        if !found.replace(instruction.index(), true) {
+            let inputs = uses.operands(instruction).filter_map(|named| named.register()?.virtual_reg());
+            let vectors = inputs.filter(|&reg| is_vector(&uses, reg));
+            open.extend(vectors.filter_map(|reg| uses.definition(reg)).filter(is_reached));
         }
     }
-    found.reads.retain(|(_, read)| graph.rank(read.block).is_some());
-    found.mark_whole_wave_reads(&code);
-    let reads = Lists::grouped(registers.count(), found.reads.iter().map(|&(reg, read)| (reg.index(), read)));
-    commands.insert_resource(VectorReads { definitions: found.definitions, reads });
+    commands.insert_resource(WholeWaveCode(found));
 }
 
-#[derive(Default)]
-struct Found {
-    definitions: Vec<Option<(BlockId, Entity)>>,
-    reads: Vec<(VirtualReg, Read)>,
-    markers: Vec<Entity>,
+/// A `vreg_1` is a lane mask in waiting.
+fn is_vector(uses: &DefUse, reg: VirtualReg) -> bool {
+    uses.class(reg).bank().is_vector() && uses.class(reg).bits() > 1
 }
 
-impl Found {
-    fn add(
-        &mut self,
-        code: &Code,
-        forks: &Forks,
-        is_splittable: &[bool],
-        block: BlockId,
-        instruction: Entity,
-    ) {
-        let (opcode, operands) = code.decode(instruction);
-        if WHOLE_WAVE_MARKERS.contains(&opcode) {
-            self.markers.push(instruction);
-        }
-        for (index, &operand) in operands.iter().enumerate() {
-            let Some(register) = code.operand(operand).register() else { continue };
-            let Some(reg) = register.virtual_reg().filter(|reg| is_splittable[reg.index()]) else { continue };
-            if register.is_def() {
-                self.definitions[reg.index()] = Some((block, instruction));
-            } else if !register.is_undef() {
-                let edge = || code.operand(*operands.get(index + 1)?).block();
-                let (block, need) = match opcode {
-                    Opcode::PHI => phi_need(forks, edge().unwrap_or(block), block),
-                    _ if opcode.flags().contains(OpcodeFlags::DEBUG) => (block, Need::Nothing),
-                    _ if LANE_ACCESSES.contains(&opcode) => (block, Need::AllLanes),
-                    _ => (block, Need::ActiveLanes),
-                };
-                self.reads.push((reg, Read { instruction, operand: index as u32, block, need }));
-            }
-        }
+/// The index of uses, as this pass sees it.
+#[derive(Clone, Copy)]
+pub(super) struct Reads<'a> {
+    pub order: &'a InstructionOrder,
+    pub uses: &'a DefUse,
+    pub graph: &'a FlowGraph,
+    pub forks: &'a Forks,
+    pub whole_wave: &'a WholeWaveCode,
+}
+
+impl Reads<'_> {
+    /// The block that defines a register, if it may be split and some read may lie beyond that block.
+    pub fn home(self, register: &VirtualRegister) -> Option<BlockId> {
+        let is_splittable = is_vector(self.uses, register.id) && !register.is_whole_wave;
+        let home = self.order.block(self.uses.definition(register.id).filter(|_| is_splittable)?);
+        let is_beyond = |user| self.order.block(user) != home || self.uses.opcode(user) == Opcode::PHI;
+        self.uses.reads(register.id).any(|read| is_beyond(read.instruction)).then_some(home)
     }
 
-    /// Marks the reads of all vector code that feeds a whole-wave marker: LLVM will run it for all lanes.
-    fn mark_whole_wave_reads(&mut self, code: &Code) {
-        let mut whole_wave = EntityHashSet::new();
-        while let Some(instruction) = self.markers.pop() {
-            if whole_wave.insert(instruction) {
-                let inputs =
-                    code.decode(instruction).1.iter().filter_map(|&operand| code.operand(operand).register());
-                let definitions = inputs.filter_map(|input| self.definitions[input.virtual_reg()?.index()]);
-                self.markers.extend(definitions.map(|(_, definition)| definition));
-            }
-        }
-        for (_, read) in self.reads.iter_mut().filter(|(_, read)| whole_wave.contains(&read.instruction)) {
-            read.need = Need::AllLanes;
-        }
+    /// The reads of a register in blocks that can be reached, but for those marked `undef`.
+    pub fn of(self, reg: VirtualReg) -> impl Iterator<Item = Read> {
+        self.uses
+            .reads(reg)
+            .filter(|read| !read.operand.is_undef())
+            .filter_map(move |read| self.classify(read))
+    }
+
+    #[inline]
+    fn classify(self, occurrence @ Occurrence { instruction, index, .. }: Occurrence) -> Option<Read> {
+        let (own_block, opcode) = (self.order.block(instruction), self.uses.opcode(instruction));
+        let (block, need) = match (opcode, self.uses.operand(instruction, index + 1)) {
+            (Opcode::PHI, Some(Named::Block(from))) => phi_need(self.forks, from, own_block),
+            _ if self.uses.is_debug(instruction) => (own_block, Need::Nothing),
+            _ if LANE_ACCESSES.contains(&opcode) => (own_block, Need::AllLanes),
+            _ => (own_block, Need::ActiveLanes),
+        };
+        let is_whole_wave = self.whole_wave.0.get(instruction.index()).is_some_and(|bit| *bit);
+        let need = if is_whole_wave { Need::AllLanes } else { need };
+        self.graph.rank(own_block).and(self.graph.rank(block)).map(|_| Read { occurrence, block, need })
     }
 }
 

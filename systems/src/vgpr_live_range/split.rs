@@ -8,31 +8,34 @@ use std::cmp::Reverse;
 use bevy_ecs::prelude::*;
 use wavelift_components::target::Opcode;
 use wavelift_components::{
-    Annotations, BlockId, Operand, ReadFunction, RegisterFlags, RegisterOperand, VirtualReg,
+    Annotations, BlockId, InstructionId, Operand, ReadFunction, RegisterFlags, RegisterOperand, VirtualReg,
 };
 
-use super::reads::Read;
-use super::{Fork, Forks, Split, Splits, VectorReads};
-use crate::edit::EditFunction;
+use super::reads::Reads;
+use super::{Fork, Forks, Split, Splits};
+use crate::edit::{Editor, notice_edits};
 use crate::flow::{Dominators, FlowGraph};
+use crate::uses::Occurrence;
 
-/// Carries out the [`Splits`]. It uses up the [`VectorReads`], which would be stale.
+/// Carries out the [`Splits`].
 pub fn split_live_ranges(world: &mut World) {
-    let reads = world.remove_resource::<VectorReads>().expect("the reads were collected");
     let mut splits = world.resource::<Splits>().0.clone();
-    world.resource_scope(|world, forks: Mut<Forks>| {
-        let scope = |split: &Split| &forks.all[split.fork].scope;
-        splits.sort_unstable_by_key(|split| {
-            (split.reg, scope(split).start, Reverse(scope(split).end), split.fork)
-        });
-        let mut phis = vec![Vec::new(); forks.all.len()];
-        for splits in splits.chunk_by(|one, other| one.reg == other.reg) {
-            split_register(world, &forks, splits, &reads.reads[splits[0].reg.index()], &mut phis);
-        }
-        for (fork, phis) in forks.all.iter().zip(phis).filter(|(_, phis)| !phis.is_empty()) {
-            insert_phis(world, fork.block, phis);
-        }
-    });
+    if splits.is_empty() {
+        return;
+    }
+    notice_edits(world);
+    let forks = world.resource::<Forks>().clone();
+    let scope = |split: &Split| &forks.all[split.fork].scope;
+    splits
+        .sort_unstable_by_key(|split| (split.reg, scope(split).start, Reverse(scope(split).end), split.fork));
+    let (mut editor, mut phis) = (Editor::new(world), vec![Vec::new(); forks.all.len()]);
+    for splits in splits.chunk_by(|one, other| one.reg == other.reg) {
+        split_register(&mut editor, &forks, splits, &mut phis);
+    }
+    for (fork, phis) in forks.all.iter().zip(phis).filter(|(_, phis)| !phis.is_empty()) {
+        log::debug!("{} registers are split at bb.{}", phis.len(), editor.world().block_number(fork.block));
+        insert_phis(&mut editor, fork.block, phis);
+    }
 }
 
 /// A register's names in the scopes that are open, each with the end of its scope.
@@ -49,55 +52,49 @@ impl Names {
     }
 }
 
-fn split_register(
-    world: &mut World,
-    forks: &Forks,
-    splits: &[Split],
-    reads: &[Read],
-    phis: &mut [Vec<Entity>],
-) {
-    let dominators = world.resource::<Dominators>();
-    let mut reads: Vec<_> = reads.iter().map(|read| (dominators.subtree(read.block).start, read)).collect();
+fn split_register(editor: &mut Editor, forks: &Forks, splits: &[Split], phis: &mut [Vec<InstructionId>]) {
+    let (world, original) = (editor.world(), splits[0].reg);
+    let (graph, whole_wave, dominators) =
+        (world.resource(), world.resource(), world.resource::<Dominators>());
+    let reads = Reads { order: editor.order(), uses: editor.index(), graph, forks, whole_wave }.of(original);
+    let mut reads: Vec<_> =
+        reads.map(|read| (dominators.subtree(read.block).start, read.occurrence)).collect();
     reads.sort_by_key(|&(place, _)| place);
     let mut reads = reads.into_iter().peekable();
-    let mut names = Names { original: splits[0].reg, open: Vec::new() };
+    let mut names = Names { original, open: Vec::new() };
     for split in splits {
         let fork = &forks.all[split.fork];
         while let Some((place, read)) = reads.next_if(|&(place, _)| place < fork.scope.start) {
-            rename(world, read, names.at(place));
+            rename(editor, read, names.at(place));
         }
-        let (name, phi) = create_phi(world, fork, names.at(fork.scope.start));
+        let (name, phi) = create_phi(editor, fork, names.at(fork.scope.start));
         names.open.push((fork.scope.end, name));
         phis[split.fork].push(phi);
     }
-    reads.for_each(|(place, read)| rename(world, read, names.at(place)));
+    reads.for_each(|(place, read)| rename(editor, read, names.at(place)));
 }
 
-fn create_phi(world: &mut World, fork: &Fork, input: VirtualReg) -> (VirtualReg, Entity) {
-    let class = world.class_of(input);
-    let (name, nothing) = (world.create_register(class), world.create_register(class));
+fn create_phi(editor: &mut Editor, fork: &Fork, input: VirtualReg) -> (VirtualReg, InstructionId) {
+    let class = editor.index().class(input);
+    let (name, nothing) = (editor.create_register(class), editor.create_register(class));
     let mut operands = vec![RegisterOperand::write(name).into()];
-    for &from in world.resource::<FlowGraph>().predecessors(fork.block) {
+    for &from in editor.world().resource::<FlowGraph>().predecessors(fork.block) {
         let value = match from == fork.source {
             true => RegisterOperand::read(input),
             false => RegisterOperand::read(nothing).with(RegisterFlags::UNDEF),
         };
         operands.extend([value.into(), Operand::Block(from)]);
     }
-    (name, world.create_instruction(Opcode::PHI, operands, Annotations::default()))
+    (name, editor.create(Opcode::PHI.into(), &operands, Annotations::default()))
 }
 
 /// Kill flags go, since the ranges have changed. LLVM works them out again.
-fn rename(world: &mut World, read: &Read, name: VirtualReg) {
-    let index = read.operand as usize;
-    let old = world.operand(read.instruction, index).and_then(|operand| operand.register());
-    let old = old.expect("a read is a register operand").without(RegisterFlags::KILL);
-    world.set_operand(read.instruction, index, RegisterOperand { reg: name.into(), ..old });
+fn rename(editor: &mut Editor, read: Occurrence, name: VirtualReg) {
+    let renamed = RegisterOperand { reg: name.into(), ..read.operand.without(RegisterFlags::KILL) };
+    editor.set_operand(read.instruction, read.index, renamed);
 }
 
-fn insert_phis(world: &mut World, block: BlockId, phis: Vec<Entity>) {
-    let mut instructions: Vec<_> = world.instructions_of(block).collect();
-    let place = instructions.iter().take_while(|&&entity| world.opcode(entity) == Opcode::PHI).count();
-    instructions.splice(place..place, phis);
-    world.set_instructions(block, instructions);
+fn insert_phis(editor: &mut Editor, block: BlockId, phis: Vec<InstructionId>) {
+    let next = editor.order().of_block(block).find(|&id| editor.index().opcode(id) != Opcode::PHI);
+    phis.into_iter().for_each(|phi| editor.place(phi, block, next));
 }

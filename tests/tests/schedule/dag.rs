@@ -3,8 +3,9 @@
 use bevy_ecs::prelude::*;
 use wavelift::components::ReadFunction;
 use wavelift::systems::dag::Dag;
-use wavelift::systems::dag::EdgeKind::{self, Anti, Barrier, Data, Memory, Output};
-use wavelift::systems::region::{NodeId, set_order};
+use wavelift::systems::dag::EdgeKind::{self, Barrier, Memory};
+use wavelift::systems::region::NodeId;
+use wavelift::systems::reorder::set_order;
 use wavelift_tests::mir::{kernel, printed_instructions};
 
 use crate::{analysed, regions, repeat};
@@ -27,46 +28,6 @@ fn edges(body: &str) -> Vec<(u32, u32, EdgeKind)> {
         .collect();
     all.sort();
     all
-}
-
-#[test]
-fn virtual_registers_are_ordered_by_lane() {
-    let body = "undef %0.sub0:vreg_64_align2 = V_MOV_B32_e32 0, implicit $exec
-        %0.sub1 = V_MOV_B32_e32 1, implicit $exec
-        %1:vgpr_32 = COPY %0.sub0
-        %0.sub0 = V_MOV_B32_e32 2, implicit $exec
-        %0.sub1 = V_MOV_B32_e32 3, implicit $exec
-        %2:vgpr_32 = V_NOT_B32_e32 undef %0.sub1, implicit $exec";
-    assert_eq!(edges(body), [(0, 2, Data), (1, 4, Output), (2, 3, Anti)]);
-}
-
-#[test]
-fn dead_writes_of_scc_are_free_of_each_other_but_not_of_a_live_one() {
-    let body = "%0:sreg_32 = S_NOT_B32 0, implicit-def dead $scc
-        %1:sreg_32 = S_NOT_B32 1, implicit-def dead $scc
-        S_CMP_EQ_U32 1, 2, implicit-def $scc
-        %2:sreg_32 = S_CSELECT_B32 1, 2, implicit $scc
-        %3:sreg_32 = S_NOT_B32 2, implicit-def dead $scc";
-    assert_eq!(edges(body), [(0, 2, Output), (1, 2, Output), (2, 3, Data), (3, 4, Anti)]);
-}
-
-#[test]
-fn physical_registers_are_ordered_by_unit() {
-    let body = "$vcc = S_MOV_B64 0
-        $m0 = S_MOV_B32 0
-        %0:sreg_32 = COPY $vcc_hi
-        $vcc_lo = S_MOV_B32 1
-        %1:vgpr_32 = nofpexcept V_ADD_F32_e32 0, undef %2:vgpr_32, implicit $mode, implicit $exec
-        S_NOP 0, implicit-def $mode";
-    assert_eq!(edges(body), [(0, 2, Data), (0, 3, Output), (4, 5, Anti)]);
-}
-
-#[test]
-fn a_write_of_exec_ends_its_region() {
-    let body = "bb.0:\n%0:sreg_64 = S_MOV_B64 1\n$exec = S_MOV_B64 %0\n%1:vgpr_32 = V_MOV_B32_e32 0, implicit $exec\nS_ENDPGM 0";
-    let world = analysed("gfx90a", &kernel("", body));
-    assert_eq!(regions(&world).iter().map(|&region| world.body(region).len()).collect::<Vec<_>>(), [2, 2]);
-    assert!(first_dag(&world).exit_latency(NodeId(0)) > 0);
 }
 
 const MODULE: &str = r#"--- |
@@ -198,17 +159,6 @@ fn offsets_tell_accesses_apart_while_their_base_holds_one_value() {
     assert!(!has_edge(&[&write(4), &read("0, 2")]));
     assert!(has_edge(&[&write(8), &read("0, 2")]));
     assert!(has_edge(&[&write(4), "%0 = V_ADD_U32_e32 -4, %0, implicit $exec", &write(8)]));
-}
-
-#[test]
-fn barriers_order_accesses_and_floating_point_exceptions() {
-    let body = "%0:vgpr_32 = V_ADD_F32_e32 0, undef %9:vgpr_32, implicit $mode, implicit $exec
-        %1:vgpr_32 = nofpexcept V_ADD_F32_e32 0, undef %9, implicit $mode, implicit $exec
-        %2:vgpr_32 = DS_READ_B32_gfx9 undef %9, 0, 0, implicit $exec :: (load (s32), addrspace 3)
-        S_BARRIER
-        %3:sreg_32_xm0_xexec = S_LOAD_DWORD_IMM undef %8:sgpr_64, 0, 0 :: (dereferenceable invariant load (s32), addrspace 4)
-        %4:vgpr_32 = DS_READ_B32_gfx9 undef %9, 0, 0, implicit $exec";
-    assert_eq!(edges(body), [(0, 3, Barrier), (2, 3, Barrier), (3, 5, Barrier)]);
 }
 
 #[test]

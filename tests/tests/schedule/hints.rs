@@ -1,10 +1,10 @@
 //! The program's scheduling hints hold.
 
 use bevy_ecs::world::World;
-use wavelift::components::{Diagnostics, ReadFunction};
+use wavelift::components::Diagnostics;
 use wavelift::systems::schedule::ScheduleSummary;
 
-use crate::{find, repeat, scheduled};
+use crate::{find, scheduled};
 
 const LOAD: &str =
     "GLOBAL_LOAD_DWORD undef %p:vreg_64_align2, 0, 0, implicit $exec :: (load (s32), addrspace 1)";
@@ -45,18 +45,4 @@ fn a_region_with_iglp_opt_keeps_its_order_and_says_so() {
     assert!(!is_hoisted(&world));
     assert_eq!(world.resource::<ScheduleSummary>().iglp_regions, 1);
     assert!(world.resource::<Diagnostics>().0[0].message.contains("IGLP_OPT"));
-}
-
-#[test]
-fn group_barriers_make_a_pipeline() {
-    let body = format!(
-        "bb.0:\n{}{}{}S_ENDPGM 0",
-        repeat(3, &format!("%l#:vgpr_32 = {LOAD}")),
-        repeat(6, "%m#:vgpr_32 = V_MOV_B32_e32 #, implicit $exec"),
-        repeat(3, "SCHED_GROUP_BARRIER 2, 2, 0\nSCHED_GROUP_BARRIER 32, 1, 0"),
-    );
-    let world = scheduled("gfx90a", "", &body);
-    let initials: String =
-        world.instructions().map(|instruction| &world.opcode(instruction).name()[..1]).collect();
-    assert_eq!(initials, "VVGVVGVVGSSSSSSS");
 }

@@ -2,6 +2,7 @@
 
 mod corpus;
 mod dag;
+mod editing;
 mod flow;
 mod hints;
 mod liveness;
@@ -22,7 +23,7 @@ use wavelift::components::{Diagnostics, ReadFunction};
 use wavelift::systems::dag::Dag;
 use wavelift::systems::region::{NodeId, Order, RegionMap};
 use wavelift::systems::schedule::ScheduleOptions;
-use wavelift_tests::mir::{kernel, load, printed_instructions};
+use wavelift_tests::mir::{kernel, load, printed_instructions, verified};
 
 /// Work-groups of one wave, so that only registers limit occupancy.
 const SMALL_GROUPS: &str = r#""amdgpu-flat-work-group-size"="1,32""#;
@@ -34,7 +35,7 @@ fn seeded(cases: u32) -> Config {
 /// The function of `mir` with all analyses made.
 fn analysed(gpu: &str, mir: &str) -> World {
     let mut world = load(gpu, mir);
-    Pipeline::dag().then("frequencies", wavelift::systems::flow::estimate_frequencies).run(&mut world);
+    verified(Pipeline::dag()).run(&mut world);
     world
 }
 
@@ -42,7 +43,7 @@ fn analysed(gpu: &str, mir: &str) -> World {
 #[track_caller]
 fn scheduled_with(options: ScheduleOptions, gpu: &str, mir: &str) -> World {
     let mut world = load(gpu, mir);
-    Pipeline::schedule(options).run(&mut world);
+    verified(Pipeline::schedule(options)).run(&mut world);
     let diagnostics = world.resource::<Diagnostics>();
     assert!(!diagnostics.has_failed(), "{diagnostics:?}");
     world

@@ -4,9 +4,10 @@ use proptest::prelude::*;
 use wavelift::components::ReadFunction;
 use wavelift::components::target::RegisterCounts;
 use wavelift::mir::{Module, write_function};
+use wavelift::systems::analysis::refresh;
 use wavelift::systems::check::{Snapshot, compare};
 use wavelift::systems::pressure::{function_peak, max_pressure, pressure_at_instructions};
-use wavelift::systems::region::{drop_kill_flags, set_order};
+use wavelift::systems::reorder::{drop_kill_flags, set_order};
 use wavelift::systems::schedule::{Effort, ScheduleOptions};
 use wavelift::{Pipeline, Worker};
 use wavelift_tests::generate::{Recipe, recipes};
@@ -35,6 +36,7 @@ fn shuffled(recipe: Recipe, seed: u64) -> bevy_ecs::world::World {
         let order = dice.order(&world, region);
         set_order(&mut world, region, order);
     }
+    refresh(&mut world);
     world
 }
 

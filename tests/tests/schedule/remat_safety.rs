@@ -2,6 +2,7 @@
 
 use wavelift::components::{Pressure, ReadFunction, VirtualReg};
 use wavelift::systems::check::{Snapshot, compare};
+use wavelift::systems::region::region_of;
 use wavelift::systems::remat::Dependencies::{self, Recompute, Reuse};
 use wavelift::systems::remat::{Refusal, Rematerialiser};
 use wavelift_tests::mir::{kernel, printed_instructions};
@@ -48,11 +49,11 @@ fn a_candidate_has_its_dependencies_and_its_users_by_region() {
     assert_eq!(candidate.dependencies, [VirtualReg(0)]);
     assert_eq!(
         candidate.users,
-        [(world.region_of(first), vec![first]), (world.region_of(second), vec![second, third])]
+        [(region_of(&world, first), vec![first]), (region_of(&world, second), vec![second, third])]
     );
     assert_eq!(plan.candidate(first), Err(Refusal::NotPure));
 
-    plan.recompute_in(VirtualReg(3), world.region_of(second), Reuse).expect("it is safe");
+    plan.recompute_in(VirtualReg(3), region_of(&world, second), Reuse).expect("it is safe");
     plan.into_edits().apply(&mut world);
     assert_eq!(
         printed_instructions(&world)[3..6],

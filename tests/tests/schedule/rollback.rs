@@ -2,17 +2,21 @@
 
 use bevy_ecs::prelude::*;
 use proptest::prelude::*;
-use wavelift::components::target::{RegisterCounts, reg_class};
-use wavelift::components::{Annotations, Instruction, LiveRange, Operand, Pressure, ReadFunction};
+use wavelift::components::target::{OpcodeFlags, RegisterCounts, opcode, reg_class};
+use wavelift::components::{
+    Annotations, Instruction, LiveRange, Operand, Pressure, ReadFunction, VirtualReg,
+};
 use wavelift::mir::write_function;
-use wavelift::systems::analysis::refresh;
+use wavelift::systems::analysis::{catch_up, refresh};
 use wavelift::systems::checkpoint::Checkpoint;
 use wavelift::systems::dag::Dag;
 use wavelift::systems::edit::EditFunction;
-use wavelift::systems::liveness::{PassingThrough, RegionLiveness};
+use wavelift::systems::liveness::LiveRanges;
 use wavelift::systems::pressure::{Peak, Values, function_peak};
-use wavelift::systems::region::{Order, RegionCode, notice_edits, set_order};
+use wavelift::systems::region::{Order, PassingThrough, RegionCode, RegionLiveness};
 use wavelift::systems::remat::{Budget, Rematerialiser};
+use wavelift::systems::reorder::set_order;
+use wavelift::systems::verify::verify;
 use wavelift_tests::generate::{Recipe, recipes};
 use wavelift_tests::mir::kernel;
 
@@ -40,8 +44,9 @@ impl State {
             (code.clone(), order.clone(), liveness.clone(), *through, values.clone(), *peak, dag.clone())
         });
         let regions = regions.collect();
-        let mut live_ranges: Vec<_> = world.query::<&LiveRange>().iter(world).cloned().collect();
-        live_ranges.sort_by_key(|range| range.reg);
+        let live_ranges = (0..world.register_count() as u32)
+            .map(|reg| LiveRanges::of(world, VirtualReg(reg)).clone())
+            .collect();
         Self { text: write_function(world), regions, live_ranges, registers: world.register_count() }
     }
 }
@@ -59,9 +64,12 @@ fn edit(world: &mut World, dice: &mut Dice, checkpoint: &Checkpoint) {
         return;
     }
     let instruction = code.nodes[dice.below(code.movable)].entity;
+    let last = code.nodes[code.nodes.len() - 1].entity;
+    let anywhere =
+        world.instructions().nth(dice.below(world.instructions().count())).expect("it was counted");
     let immediate =
         world.operands(instruction).position(|operand| operand.immediate().is_some_and(|value| value != 0));
-    match (dice.below(7), immediate) {
+    match (dice.below(10), immediate) {
         (0, _) => world.remove(instruction),
         (1, _) => {
             let (kind, annotations): (Instruction, Annotations) =
@@ -72,10 +80,10 @@ fn edit(world: &mut World, dice: &mut Dice, checkpoint: &Checkpoint) {
         }
         (2, Some(index)) => world.set_operand(instruction, index, Operand::Immediate(7)),
         (3, Some(index)) => {
-            checkpoint.cover(world, region);
+            checkpoint.cover(world, instruction);
             let operand = world.operand_entities(instruction)[index];
             *world.get_mut::<Operand>(operand).expect("it is an operand") = Operand::Immediate(9);
-            notice_edits(world);
+            catch_up(world);
         }
         (4, _) => {
             let limit = function_peak(world) - Pressure::new(2, 3, 0);
@@ -84,12 +92,25 @@ fn edit(world: &mut World, dice: &mut Dice, checkpoint: &Checkpoint) {
             plan.into_edits().apply(world);
         }
         (5, _) => drop(world.create_register(reg_class!("vgpr_32"))),
+        (6, _) => {
+            let boundary = world.create_instruction(
+                opcode!("S_SETPRIO"),
+                [Operand::Immediate(1)],
+                Annotations::default(),
+            );
+            world.insert_before(instruction, boundary);
+        }
+        (7, _) if last != instruction && !world.opcode(last).flags().contains(OpcodeFlags::TERMINATOR) => {
+            world.remove(last)
+        }
+        (8, _) if anywhere != instruction => world.insert_before(anywhere, instruction),
         _ => {
             let order = dice.order(world, region);
             set_order(world, region, order);
         }
     }
     refresh(world);
+    assert_eq!(verify(world), Ok(()));
 }
 
 /// Edits under a checkpoint, with more inside it, and then commits or checks the rollback.

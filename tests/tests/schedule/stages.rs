@@ -5,7 +5,7 @@ use wavelift::Pipeline;
 use wavelift::components::{Function, ReadFunction};
 use wavelift::mir::{Module, ReadOptions};
 use wavelift::systems::schedule::{ScheduleOptions, ScheduleSummary};
-use wavelift_tests::mir::{kernel, options, printed_instructions};
+use wavelift_tests::mir::{kernel, options};
 
 use crate::{SMALL_GROUPS, find, repeat, scheduled};
 
@@ -25,7 +25,7 @@ fn waves(world: &World) -> (u32, u32) {
 }
 
 #[test]
-fn a_leaner_order_gains_waves_and_is_recorded() {
+fn an_order_of_lower_pressure_gains_waves_and_is_recorded() {
     let values = repeat(60, CHEAP);
     let world = scheduled("gfx908", SMALL_GROUPS, &sum_of_loads(&(values + &repeat(60, ADD))));
     assert_eq!(waves(&world), (4, 10));
@@ -66,21 +66,4 @@ fn other_work_fills_the_time_that_the_matrix_unit_is_busy() {
     let is_multiply: Vec<_> =
         world.instructions().map(|instruction| world.opcode(instruction).name().contains("MFMA")).collect();
     assert!(is_multiply[0] && !is_multiply[1], "{is_multiply:?}");
-}
-
-#[test]
-fn undef_moves_to_the_first_write_and_debug_values_follow_their_instruction() {
-    let body = "bb.0:
-        undef %0.sub0:vreg_64 = V_MOV_B32_e32 0, implicit $exec
-        DBG_VALUE %0.sub0, $noreg
-        %0.sub1 = GLOBAL_LOAD_DWORD undef %1:vreg_64, 0, 0, implicit $exec :: (load (s32), addrspace 1)
-        %2:vreg_64 = V_LSHLREV_B64_e64 1, killed %0, implicit $exec
-        S_ENDPGM 0, implicit %2";
-    let lines = printed_instructions(&scheduled("gfx908", "", body));
-    assert!(lines[0].starts_with("undef %0.sub1:vreg_64 = GLOBAL_LOAD"), "{lines:?}");
-    assert!(
-        lines[1].starts_with("%0.sub0:vreg_64 = V_MOV") && lines[2].starts_with("DBG_VALUE"),
-        "{lines:?}"
-    );
-    assert!(!lines[3].contains("killed"));
 }

@@ -2,8 +2,9 @@
 
 use wavelift::components::{Pressure, ReadFunction, VirtualReg};
 use wavelift::systems::check::{Snapshot, compare};
-use wavelift::systems::region::{is_waterfall_head, set_order};
+use wavelift::systems::region::{WaterfallHeads, region_of};
 use wavelift::systems::remat::{Dependencies, Refusal, Rematerialiser};
+use wavelift::systems::reorder::set_order;
 use wavelift_tests::mir::kernel;
 
 use crate::{Dice, analysed, find, regions};
@@ -60,8 +61,12 @@ fn every_order_of_the_head_passes_the_checker() {
     let mut dice = Dice(1);
     for _ in 0..20 {
         let mut world = analysed("gfx90a", &looping(TURNS));
-        let (before, head) = (Snapshot::of(&world), world.region_of(find(&world, "%early:").1));
-        assert!(regions(&world).iter().all(|&region| is_waterfall_head(&world, region) == (region == head)));
+        let (before, head) = (Snapshot::of(&world), region_of(&world, find(&world, "%early:").1));
+        assert!(
+            regions(&world)
+                .iter()
+                .all(|&region| world.resource::<WaterfallHeads>().contains(region) == (region == head))
+        );
         let order = dice.order(&world, head);
         set_order(&mut world, head, order);
         assert_eq!(compare(&before, &Snapshot::of(&world)), Ok(()));

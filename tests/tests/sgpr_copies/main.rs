@@ -1,6 +1,7 @@
 //! The SGPR copy fix-up: each row of its mapping, generated chains, its rules, and comparisons with LLVM's pass.
 
 mod against_llc;
+mod between_steps;
 mod chains;
 mod choices;
 mod conditions;

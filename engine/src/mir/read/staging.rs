@@ -3,12 +3,11 @@
 use std::ops::Range;
 
 use bevy_ecs::prelude::*;
-use smallvec::smallvec;
 use wavelift_components::target::{OpcodeFlags, OpcodeRoles};
 use wavelift_components::{
-    AccessFlags, AddressSpace, Annotations, Block, Body, InRegion, Instruction, Layout, MemoryAccess,
-    MemoryFacts, Operand, OperandOf, Operands, Origin, PhysicalLiveIns, Region, Regions, Registers,
-    Successors, VirtualRegister,
+    AccessFlags, AddressSpace, Annotations, Block, Instruction, InstructionId, InstructionOrder, Layout,
+    MemoryAccess, MemoryFacts, Operand, OperandOf, Operands, Origin, PhysicalLiveIns, Registers, Successors,
+    VirtualRegister,
 };
 
 const SHORT_POINTERS: [AddressSpace; 4] =
@@ -74,18 +73,20 @@ impl Staging {
         let entities = world.spawn_batch(registers).collect();
         world.insert_resource(Registers { entities, next_number: next_register_number });
 
-        let regions = self.blocks.iter().map(|staged| (Region { block: staged.block.id }, Body::default()));
-        let regions: Vec<Entity> = world.spawn_batch(regions).collect();
-        let instructions = self.spawn_instructions(world, &regions);
-        for (staged, &region) in self.blocks.iter().zip(&regions) {
-            world.entity_mut(region).insert(Body(instructions[staged.instructions.clone()].to_vec()));
+        let instructions = self.spawn_instructions(world);
+        let mut sequence = InstructionOrder::with_capacity(instructions.len() + instructions.len() / 4);
+        self.blocks.iter().for_each(|_| sequence.add_block());
+        for (staged, entity) in self.instructions.iter().zip(instructions) {
+            let id = sequence.add(entity);
+            sequence.place(id, self.blocks[staged.block].block.id, None);
         }
+        world.insert_resource(sequence);
 
         let order = self.blocks.iter().map(|staged| staged.block.id).collect();
         let next_number = self.blocks.iter().map(|staged| staged.block.number + 1).max().unwrap_or(0);
-        let blocks = self.blocks.into_iter().zip(regions).map(|(staged, region)| {
+        let blocks = self.blocks.into_iter().map(|staged| {
             let successors = staged.successors.unwrap_or_default();
-            (staged.block, staged.origin, successors, staged.live_ins, Regions(smallvec![region]))
+            (staged.block, staged.origin, successors, staged.live_ins)
         });
         let entities = world.spawn_batch(blocks).collect();
         world.insert_resource(Layout { entities, order, next_number });
@@ -118,11 +119,16 @@ impl Staging {
         }
     }
 
-    fn spawn_instructions(&self, world: &mut World, regions: &[Entity]) -> Vec<Entity> {
+    fn spawn_instructions(&self, world: &mut World) -> Vec<Entity> {
         // Instructions and operands point at each other, so the first spawned are linked afterwards.
-        let bundles = self.instructions.iter().map(|staged| {
-            let region = InRegion(regions[staged.block]);
-            (staged.instruction, Operands::default(), staged.annotations, staged.origin, region)
+        let bundles = self.instructions.iter().enumerate().map(|(index, staged)| {
+            (
+                InstructionId(index as u32),
+                staged.instruction,
+                Operands::default(),
+                staged.annotations,
+                staged.origin,
+            )
         });
         let instructions: Vec<Entity> = world.spawn_batch(bundles).collect();
         let mut owner = 0;

@@ -7,21 +7,20 @@ pub mod packs;
 
 use smallvec::SmallVec;
 use wavelift_components::target::{Bank, Opcode};
-use wavelift_components::{Operand, VirtualReg};
+use wavelift_components::{InstructionId, Operand, VirtualReg};
 
 pub use bitwise::Bitwise;
 pub use packs::Half;
 
 use super::classes::{dwords, in_sequence};
-use super::editor::{Editor, Place, read, write};
-use super::index::Node;
+use super::fixup::{Fixup, Place, read, write};
 
 /// Success, or why an instruction cannot be expanded.
 pub type Outcome = Result<(), &'static str>;
 
 /// A scalar instruction that is being replaced.
 pub struct Scalar {
-    pub node: Node,
+    pub instruction: InstructionId,
     pub opcode: Opcode,
     /// Just before it.
     pub at: Place,
@@ -32,8 +31,8 @@ pub struct Scalar {
 
 impl Scalar {
     /// The place for one vector instruction that does the same, and so keeps flags such as `nsw`.
-    pub fn with_flags(&self, editor: &Editor) -> Place {
-        Place { flags: editor.flags(self.node), ..self.at }
+    pub fn with_flags(&self, fixup: &Fixup) -> Place {
+        Place { flags: fixup.flags(self.instruction), ..self.at }
     }
 }
 
@@ -41,7 +40,7 @@ const fn constant(value: i64) -> Operand {
     Operand::Immediate(value)
 }
 
-impl Editor<'_> {
+impl Fixup<'_> {
     /// Dword 0 or 1 of a 64-bit source, in its own bank unless `bank` names another.
     fn dword(
         &mut self,

@@ -4,7 +4,7 @@ use wavelift_components::target::{Opcode, opcode};
 use wavelift_components::{Operand, RegisterOperand};
 
 use super::super::classes::VGPR_32;
-use super::super::editor::{Editor, Place, write};
+use super::super::fixup::{Fixup, Place, write};
 use super::super::true16::{HIGH, LOW, half};
 use super::{Outcome, Scalar, constant};
 
@@ -18,13 +18,13 @@ pub enum Half {
 }
 
 /// Puts a half of the first source below a half of the second.
-pub fn pack(editor: &mut Editor, scalar: &Scalar, first: Half, second: Half) {
+pub fn pack(fixup: &mut Fixup, scalar: &Scalar, first: Half, second: Half) {
     let (at, result, [below, above]) = (scalar.at, scalar.result, [scalar.sources[0], scalar.sources[1]]);
-    if editor.is_true16() {
+    if fixup.is_true16() {
         let [below, above] =
-            [(below, first), (above, second)].map(|(source, which)| in_half_vgpr(editor, at, source, which));
-        editor.set_class(result, VGPR_32);
-        editor.emit(
+            [(below, first), (above, second)].map(|(source, which)| in_half_vgpr(fixup, at, source, which));
+        fixup.set_class(result, VGPR_32);
+        fixup.emit(
             at,
             Opcode::REG_SEQUENCE,
             [write(result), below, Operand::SubRegIndex(LOW), above, Operand::SubRegIndex(HIGH)],
@@ -32,41 +32,39 @@ pub fn pack(editor: &mut Editor, scalar: &Scalar, first: Half, second: Half) {
         return;
     }
     let low = match first {
-        Half::High => editor.vector(at, SHIFT_RIGHT, &[constant(16), below]),
+        Half::High => fixup.vector(at, SHIFT_RIGHT, &[constant(16), below]),
         Half::Low => {
-            let mask = editor.vector(at, MOVE, &[constant(0xffff)]);
+            let mask = fixup.vector(at, MOVE, &[constant(0xffff)]);
             if second == Half::High {
-                return editor.vector_into(at, result, opcode!("V_BFI_B32_e64"), &[mask, below, above]);
+                return fixup.vector_into(at, result, opcode!("V_BFI_B32_e64"), &[mask, below, above]);
             }
-            editor.vector(at, opcode!("V_AND_B32_e64"), &[mask, below])
+            fixup.vector(at, opcode!("V_AND_B32_e64"), &[mask, below])
         }
     };
     match second {
-        Half::Low => {
-            editor.vector_into(at, result, opcode!("V_LSHL_OR_B32_e64"), &[above, constant(16), low])
-        }
+        Half::Low => fixup.vector_into(at, result, opcode!("V_LSHL_OR_B32_e64"), &[above, constant(16), low]),
         Half::High => {
-            let mask = editor.vector(at, MOVE, &[constant(0xffff_0000)]);
-            editor.vector_into(at, result, opcode!("V_AND_OR_B32_e64"), &[above, mask, low]);
+            let mask = fixup.vector(at, MOVE, &[constant(0xffff_0000)]);
+            fixup.vector_into(at, result, opcode!("V_AND_OR_B32_e64"), &[above, mask, low]);
         }
     }
 }
 
-fn in_half_vgpr(editor: &mut Editor, at: Place, source: Operand, which: Half) -> Operand {
-    let source = if editor.holds_vector(source) { source } else { editor.vector(at, MOVE, &[source]) };
+fn in_half_vgpr(fixup: &mut Fixup, at: Place, source: Operand, which: Half) -> Operand {
+    let source = if fixup.holds_vector(source) { source } else { fixup.vector(at, MOVE, &[source]) };
     let register: RegisterOperand = source.register().expect("the source is in a VGPR");
     match which {
-        Half::Low => editor.with_width(at, register, 16).into(),
-        Half::High => half(editor.with_width(at, register, 32), HIGH).into(),
+        Half::Low => fixup.with_width(at, register, 16).into(),
+        Half::High => half(fixup.with_width(at, register, 32), HIGH).into(),
     }
 }
 
-pub fn convert_high_half(editor: &mut Editor, scalar: &Scalar) -> Outcome {
-    let convert = editor.target.valu_form(scalar.opcode).ok_or("it has no vector form")?;
-    let high = match editor.is_true16() {
-        true => in_half_vgpr(editor, scalar.at, scalar.sources[0], Half::High),
-        false => editor.vector(scalar.at, SHIFT_RIGHT, &[constant(16), scalar.sources[0]]),
+pub fn convert_high_half(fixup: &mut Fixup, scalar: &Scalar) -> Outcome {
+    let convert = fixup.target.valu_form(scalar.opcode).ok_or("it has no vector form")?;
+    let high = match fixup.is_true16() {
+        true => in_half_vgpr(fixup, scalar.at, scalar.sources[0], Half::High),
+        false => fixup.vector(scalar.at, SHIFT_RIGHT, &[constant(16), scalar.sources[0]]),
     };
-    editor.vector_into(scalar.with_flags(editor), scalar.result, convert, &[high]);
+    fixup.vector_into(scalar.with_flags(fixup), scalar.result, convert, &[high]);
     Ok(())
 }

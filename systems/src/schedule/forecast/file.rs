@@ -12,17 +12,6 @@ const CHUNK: usize = 16;
 pub(super) struct Places([u64; WORDS]);
 
 impl Places {
-    /// The given dwords of a register that starts at `first`.
-    #[inline]
-    pub fn of(dwords: u32, first: u32) -> Self {
-        let (word, bits) = (first as usize / 64, u128::from(dwords) << (first % 64));
-        Self(std::array::from_fn(|index| match index.wrapping_sub(word) {
-            0 => bits as u64,
-            1 => (bits >> 64) as u64,
-            _ => 0,
-        }))
-    }
-
     #[inline]
     pub fn add(&mut self, other: &Self) {
         self.0 = std::array::from_fn(|index| self.0[index] | other.0[index]);
@@ -68,14 +57,14 @@ impl Places {
 
 #[derive(Clone, Copy, Default)]
 struct Chunk {
-    /// Taken at one position.
+    /// Taken at one time.
     rows: [Places; CHUNK],
     /// Taken at all of them, and not in `rows`.
     throughout: Places,
 }
 
-/// The places that are taken at each position.
-pub(super) struct Timeline {
+/// The places that are taken at each time.
+pub(super) struct RegisterFile {
     chunks: Vec<Chunk>,
     /// For each chunk, what is taken anywhere in it.
     anywhere: Vec<Places>,
@@ -90,7 +79,7 @@ fn parts(range: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
     })
 }
 
-impl Timeline {
+impl RegisterFile {
     pub fn new(length: usize) -> Self {
         let count = length.div_ceil(CHUNK);
         Self { chunks: vec![Chunk::default(); count], anywhere: vec![Places::default(); count] }
@@ -110,14 +99,24 @@ impl Timeline {
         taken
     }
 
+    /// Takes the given dwords of a register that starts at place `first`.
     #[inline]
-    pub fn take(&mut self, range: Range<usize>, places: &Places) {
+    pub fn take(&mut self, range: Range<usize>, dwords: u32, first: u32) {
+        let (word, bits) = (first as usize / 64, u128::from(dwords) << (first % 64));
+        self.take_in_word(range.clone(), word, bits as u64);
+        if bits >> 64 != 0 {
+            self.take_in_word(range, word + 1, (bits >> 64) as u64);
+        }
+    }
+
+    #[inline]
+    fn take_in_word(&mut self, range: Range<usize>, word: usize, bits: u64) {
         for (index, part) in parts(range) {
-            self.anywhere[index].add(places);
+            self.anywhere[index].0[word] |= bits;
             if part.len() == CHUNK {
-                self.chunks[index].throughout.add(places);
+                self.chunks[index].throughout.0[word] |= bits;
             } else {
-                self.chunks[index].rows[part].iter_mut().for_each(|row| row.add(places));
+                self.chunks[index].rows[part].iter_mut().for_each(|row| row.0[word] |= bits);
             }
         }
     }

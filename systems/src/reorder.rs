@@ -2,74 +2,83 @@
 
 use bevy_ecs::prelude::*;
 use wavelift_components::target::PhysReg;
-use wavelift_components::{Body, Operand, ReadFunction, RegisterFlags};
+use wavelift_components::{InstructionId, ReadFunction, RegisterFlags, VirtualReg};
 
-use super::{NodeId, RegionCode, Traits};
-use crate::checkpoint::{change, replace};
+use crate::checkpoint::put;
+use crate::edit::Editor;
 use crate::pressure::{Peak, ValueId, Values};
+use crate::region::{NodeId, Order, RegionCode, Traits};
 
-/// The order that a region's nodes stand in now.
-#[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
-pub struct Order(pub Vec<NodeId>);
+/// Drops the `killed` flags of virtual registers, which reordering and recomputing would make wrong.
+/// llc works them out again after register allocation.
+pub fn drop_kill_flags(world: &mut World) {
+    let mut editor = Editor::new(world);
+    (0..editor.index().register_count() as u32).for_each(|reg| editor.clear_kills(VirtualReg(reg)));
+}
 
-/// Reorders a region whose analyses are fresh, and keeps them so. `order` must hold every node, and
-/// keep the edges of the region's DAG. Debug instructions stay behind the instruction that they follow.
+/// Reorders a region whose analyses are fresh. `order` must hold every node, and keep the edges of its DAG.
+///
+/// The region's own analyses stay fresh, so that others can follow at once. Positions and live ranges need a
+/// [`refresh`](crate::analysis::refresh).
 pub fn set_order(world: &mut World, region: Entity, order: Vec<NodeId>) {
-    let code: &RegionCode = world.component(region);
-    let mut body: Vec<Entity> = Vec::with_capacity(order.len() + code.debug.len());
-    body.extend(code.debug_after(0));
-    for &node in &order {
-        body.push(code.node(node).entity);
-        if !code.debug.is_empty() {
-            body.extend(code.debug_after(node.0 + 1));
+    let peak = Peak(world.component::<Values>(region).peak(&order));
+    set_measured_order(world, region, order, peak);
+}
+
+/// The same for an order whose peak is known.
+pub(crate) fn set_measured_order(world: &mut World, region: Entity, order: Vec<NodeId>, peak: Peak) {
+    move_nodes(world, region, &order, |editor, run| editor.reorder_region(run));
+    put(world, region, peak);
+    put(world, region, Order(order));
+}
+
+/// Reorders a region, and has the next refresh gather it anew. Its DAG is then drawn along the new order.
+pub(crate) fn reset_order(world: &mut World, region: Entity, order: &[NodeId]) {
+    move_nodes(world, region, order, |editor, run| editor.reorder(run));
+}
+
+/// Moves a region's instructions into `order`, and makes their flags right for it. Debug instructions stay
+/// behind the instruction that they follow.
+fn move_nodes(
+    world: &mut World,
+    region: Entity,
+    order: &[NodeId],
+    reorder: fn(&mut Editor, &[InstructionId]),
+) {
+    let mut editor = Editor::new(world);
+    let code: &RegionCode = editor.world().component(region);
+    let mut run = Vec::with_capacity(order.len());
+    for &node in order {
+        let debug_after =
+            |&id: &InstructionId| editor.order().next(id).filter(|&next| editor.index().is_debug(next));
+        run.extend(std::iter::successors(Some(code.node(node).id), debug_after));
+    }
+    let mut edits = Vec::new();
+    if code.traits.contains(Traits::PARTIAL_DEF) {
+        undef_flags(code, editor.world().component(region), order, &mut edits);
+    }
+    if code.traits.contains(Traits::KILLS_PHYSICAL) {
+        kill_flags(code, order, &mut edits);
+    }
+    reorder(&mut editor, &run);
+    for FlagEdit { instruction, operand, flag, is_set } in edits {
+        let mut register = editor.register(instruction, operand.into()).expect("a reference is a register");
+        if flag == RegisterFlags::KILL || !register.sub.is_none() {
+            register.flags.set(flag, is_set);
+            editor.set_liveness_flags(instruction, operand.into(), register.flags);
         }
     }
-    let peak = Peak(world.component::<Values>(region).peak(&order));
-    replace(world, region, Body(body));
-    replace(world, region, Order(order));
-    replace(world, region, peak);
-    repair_flags(world, region);
 }
 
 /// A flag to set or clear.
 struct FlagEdit {
-    node: NodeId,
+    instruction: InstructionId,
     operand: u16,
     flag: RegisterFlags,
     is_set: bool,
 }
 
-/// Makes a region's `undef` and `killed` flags right for its present order. Its analyses must be fresh.
-fn repair_flags(world: &mut World, region: Entity) {
-    let (code, Order(order)): (&RegionCode, _) = (world.component(region), world.component(region));
-    let mut edits = Vec::new();
-    if code.traits.contains(Traits::PARTIAL_DEF) {
-        undef_flags(code, world.component(region), order, &mut edits);
-    }
-    if code.traits.contains(Traits::KILLS_PHYSICAL) {
-        kill_flags(code, order, &mut edits);
-    }
-    let changes = edits.iter().filter_map(|edit| {
-        let entity = world.operand_entities(code.node(edit.node).entity)[edit.operand as usize];
-        let mut register = world.component::<Operand>(entity).register()?;
-        let differs = register.flags.contains(edit.flag) != edit.is_set;
-        register.flags.set(edit.flag, edit.is_set);
-        (differs && (edit.flag == RegisterFlags::KILL || !register.sub.is_none()))
-            .then_some((entity, register))
-    });
-    let changes: Vec<_> = changes.collect();
-    let has_changes = !changes.is_empty();
-    for (entity, register) in changes {
-        *change::<Operand>(world, entity) = register.into();
-    }
-    // The flags are part of this order, and later edits must look newer than it.
-    if has_changes {
-        change::<Order>(world, region);
-    }
-    world.increment_change_tick();
-}
-
-/// How a register's life in a region begins.
+/// How a register's live range in a region begins.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Beginning {
     /// No write has been seen.
@@ -96,7 +105,7 @@ fn beginnings(code: &RegionCode) -> Vec<Beginning> {
     beginnings
 }
 
-/// A partial write must not be `undef` while other lanes live on, and the one that begins its register's life
+/// A partial write must not be `undef` while other lanes live on, and the one that begins its live range
 /// must be. No other gets the flag: llc's verifier wants all writes of a register to hang together.
 fn undef_flags(code: &RegionCode, values: &Values, order: &[NodeId], edits: &mut Vec<FlagEdit>) {
     let mut beginnings = beginnings(code);
@@ -123,7 +132,12 @@ fn undef_flags(code: &RegionCode, values: &Values, order: &[NodeId], edits: &mut
                     beginning => beginning == Beginning::Once,
                 };
                 let is_set = begins && live_values[local] == 0;
-                edits.push(FlagEdit { node, operand: def.operand, flag: RegisterFlags::UNDEF, is_set });
+                edits.push(FlagEdit {
+                    instruction: code.node(node).id,
+                    operand: def.operand,
+                    flag: RegisterFlags::UNDEF,
+                    is_set,
+                });
             }
         }
         for value in values.written_by(node) {
@@ -144,7 +158,7 @@ fn kill_flags(code: &RegionCode, order: &[NodeId], edits: &mut Vec<FlagEdit>) {
         for kill in reads().filter(|read| read.flags.contains(RegisterFlags::KILL)) {
             if node.index() < code.movable && read_later.iter().any(|reg| reg.overlaps(kill.reg)) {
                 edits.push(FlagEdit {
-                    node,
+                    instruction: code.node(node).id,
                     operand: kill.operand,
                     flag: RegisterFlags::KILL,
                     is_set: false,
