@@ -61,7 +61,8 @@ impl Cut {
     fn check(&self, plugin: &str, options: ReadOptions, input: &str) -> Result<bool, String> {
         let gpu = options.gpu.clone().unwrap();
         let (start, stop) = (format!("-start-before={}", self.start), format!("-stop-before={}", self.stop));
-        let input = llvm::loadable(input);
+        // Both sides get the repairs of the hand-off, which decide the order of the functions.
+        let input = mir::try_optimise(Pipeline::none(), options.clone(), input)?;
         let inside = llc_with(plugin, &gpu, &["-x=mir", &start, &stop], &input)?;
         if !inside.diagnostics.is_empty() {
             return Err(inside.diagnostics);

@@ -147,7 +147,9 @@ fn the_corpus_finishes_with_as_many_instructions() {
             };
             Ok::<_, String>(assembly.lines().filter(is_instruction).count() as f64)
         };
-        let theirs = llvm::run_pass(&file.gpu, "", PASS, &llvm::loadable(&file.text));
+        // LLVM's side gets the repairs of the hand-off too.
+        let theirs =
+            llvm::run_pass(&file.gpu, "", PASS, &try_optimise(Pipeline::none(), file.options(), &file.text)?);
         let Ok(expected) = theirs.and_then(|mir| finish(&[], &llvm::loadable(&mir))) else { return Ok(None) };
         let ratio = finish(&["-verify-machineinstrs"], &ours(file)?)? / expected;
         if ratio != 1.0 {
