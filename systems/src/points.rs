@@ -16,7 +16,7 @@ use wavelift_components::{
 
 use crate::changes::ChangeLog;
 use crate::derived::Derived;
-use crate::flow::{FlowGraph, Loops};
+use crate::flow::{FlowGraph, LoopId, Loops};
 use crate::uses::DefUse;
 
 /// The blocks in the order of program points. Those that cannot be reached come last.
@@ -41,14 +41,26 @@ pub fn order_blocks(
 impl BlockOrder {
     /// The reverse post-order, with each loop's blocks drawn together at its header.
     fn of(layout: &Layout, graph: &FlowGraph, loops: &Loops) -> Self {
-        let mut blocks = graph.reverse_post_order().to_vec();
-        if loops.count() > 0 {
-            blocks.sort_by_cached_key(|&block| {
-                let mut ranks: Vec<_> = loops.around(block).map(|id| graph.rank(loops[id].header)).collect();
-                ranks.reverse();
-                ranks.push(graph.rank(block));
-                ranks
-            });
+        // The function and each loop list their own blocks, and the headers of the loops just inside them.
+        let mut members = vec![Vec::new(); loops.count() + 1];
+        let list_of = |id: Option<LoopId>| id.map_or(loops.count(), LoopId::index);
+        for &block in graph.reverse_post_order() {
+            let own = loops.innermost(block);
+            let (list, inner) = match own.filter(|&id| loops[id].header == block) {
+                Some(id) => (loops[id].parent, Some(id)),
+                None => (own, None),
+            };
+            members[list_of(list)].push((block, inner));
+        }
+        let (mut blocks, mut open) = (Vec::new(), vec![members[list_of(None)].iter()]);
+        while let Some(list) = open.last_mut() {
+            match list.next() {
+                Some(&(block, inner)) => {
+                    blocks.push(block);
+                    open.extend(inner.map(|id| members[id.index()].iter()));
+                }
+                None => drop(open.pop()),
+            }
         }
         blocks.extend(layout.order.iter().filter(|&&block| graph.rank(block).is_none()));
         let mut ranks = vec![0; graph.block_count()];
@@ -131,14 +143,19 @@ impl<'w> Numbering<'w> {
         self.segment_at(range, point).map_or(LaneMask::NONE, |segment| segment.lanes)
     }
 
-    /// The lanes that are live just before a point: what an instruction finds at its early point, or what
+    /// The segment that is live just before a point: what an instruction finds at its early point, or what
     /// leaves a block at its exit.
     #[inline]
-    pub fn lanes_before(self, range: &LiveRange, point: ProgramPoint) -> LaneMask {
+    pub fn segment_before(self, range: &LiveRange, point: ProgramPoint) -> Option<&Segment> {
         let number = self.number(point);
         let begun = range.segments.partition_point(|segment| self.number(segment.start) < number);
-        let segment = range.segments[..begun].last().filter(|segment| number <= self.number(segment.end));
-        segment.map_or(LaneMask::NONE, |segment| segment.lanes)
+        range.segments[..begun].last().filter(|segment| number <= self.number(segment.end))
+    }
+
+    /// Its lanes.
+    #[inline]
+    pub fn lanes_before(self, range: &LiveRange, point: ProgramPoint) -> LaneMask {
+        self.segment_before(range, point).map_or(LaneMask::NONE, |segment| segment.lanes)
     }
 }
 

@@ -21,6 +21,7 @@ use std::time::Duration;
 use codegen::CodeGeneration;
 pub use command::may_generate_gpu_code;
 use jobs::Listing;
+use wavelift_components::target::Release;
 
 use crate::batch::interrupt;
 use crate::llc::{CompileError, Compiled, Compiler, Emit, PLAIN_LLC, Printed, Source, ToolError, Toolchain};
@@ -101,6 +102,12 @@ impl Launcher {
 
     fn toolchain(&self, clang: &Path, version: Option<u32>) -> Result<Toolchain, Unchanged> {
         let beside = fs::canonicalize(clang).map_err(Unchanged::after_failure)?.with_file_name("llc");
+        // An llc that stands beside clang was built with it.
+        if let Some(release) =
+            version.and_then(Release::numbered).filter(|_| self.llc.is_none() && beside.is_file())
+        {
+            return Ok(Toolchain::of_release(beside, release, self.limit));
+        }
         let llc = self.llc.as_ref().unwrap_or(&beside);
         let tools = Toolchain::find(Some(llc), self.limit).map_err(Unchanged::after_failure)?;
         if version != Some(tools.release().number()) {

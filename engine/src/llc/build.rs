@@ -84,14 +84,20 @@ impl Compiler {
             Ok((printed, figures))
         };
         let tried = if needs_figures { candidates } else { &[] };
-        let trials: Vec<Result<_, ToolError>> = tried.par_iter().with_max_len(1).map(try_one).collect();
+        // Beside another compiler, someone is waiting for this one module. Ours mostly wins, so it is emitted at once.
+        let is_urgent = self.emit != Emit::Asm && matches!(candidates, [_, plain] if plain.alone.is_some());
+        let (trials, mut first): (Vec<Result<_, ToolError>>, _) = rayon::join(
+            || tried.par_iter().with_max_len(1).map(try_one).collect(),
+            || is_urgent.then(|| self.emit(machine, &candidates[0], None)),
+        );
         let (mut assemblies, mut figures): (Vec<_>, Vec<_>) = trials.into_iter().collect::<Result<_, _>>()?;
 
         let (winner, objections) = pick(&figures, rule);
+        first = first.filter(|_| winner == 0);
         let finish = |candidate: &Candidate, assembly, allocations, handed_back| {
             let (built_by, tried, objections) =
                 (candidate.name.to_owned(), candidates.len(), objections.clone());
-            let printed = self.emit(machine, candidate, assembly)?;
+            let printed = first.unwrap_or_else(|| self.emit(machine, candidate, assembly))?;
             Ok(Build { built_by, tried, printed, allocations, objections, handed_back })
         };
         if let [ours, .., plain] = &figures[..]

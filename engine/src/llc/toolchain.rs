@@ -95,9 +95,7 @@ impl Toolchain {
             let suitable = found.and_then(|(llc, banner)| {
                 let release = release_in(&banner)
                     .map_err(|found| ToolError::Unsuitable { tool: llc.display().to_string(), found })?;
-                let (linker, versions) =
-                    (format!("ld.lld-{}", release.number()).into(), version_lines(&banner));
-                Ok(Self { llc, linker, release, flags: Vec::new(), limit, versions })
+                Ok(Self { versions: version_lines(&banner), ..Self::of_release(llc, release, limit) })
             });
             match suitable {
                 Ok(tools) => return Ok(tools),
@@ -106,6 +104,12 @@ impl Toolchain {
         }
         Err(failure
             .unwrap_or_else(|| ToolError::Missing { tool: names[0].display().to_string(), option: "--llc" }))
+    }
+
+    /// An llc whose release is known, which saves starting it to ask.
+    pub(crate) fn of_release(llc: PathBuf, release: Release, limit: Duration) -> Self {
+        let linker = format!("ld.lld-{}", release.number()).into();
+        Self { llc, linker, release, flags: Vec::new(), limit, versions: String::new() }
     }
 
     /// Takes the linker given, or else looks beside llc and on the path. Only code objects need one.

@@ -64,11 +64,16 @@ impl<'w> PhysicalRange<'w> {
         self.segment_at(point).is_some()
     }
 
-    /// Whether it holds a value that is still needed when an instruction is about to run.
-    pub fn is_live_before(&self, instruction: InstructionId) -> bool {
+    /// The segment that an instruction finds when it is about to run, before any result of its own.
+    pub fn segment_before(&self, instruction: InstructionId) -> Option<&'w Segment> {
         self.units
             .iter()
-            .any(|range| self.numbering.lanes_before(range, ProgramPoint::Early(instruction)).any())
+            .find_map(|range| self.numbering.segment_before(range, ProgramPoint::Early(instruction)))
+    }
+
+    /// Whether it holds a value that is still needed then.
+    pub fn is_live_before(&self, instruction: InstructionId) -> bool {
+        self.segment_before(instruction).is_some()
     }
 
     /// The segments of each unit in turn.

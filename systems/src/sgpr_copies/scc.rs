@@ -50,9 +50,7 @@ impl SccLinks {
         readers.dedup();
         let mut links = Self::default();
         for reader in readers {
-            if let Some(&Segment { start: ProgramPoint::Late(writer), .. }) =
-                range.segment_at(ProgramPoint::Early(reader))
-            {
+            if let Some(&Segment { start: ProgramPoint::Late(writer), .. }) = range.segment_before(reader) {
                 links.link(writer, reader);
             }
         }

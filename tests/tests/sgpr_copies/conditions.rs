@@ -117,3 +117,16 @@ fn a_wide_sum_leaves_a_vcc_in_use_alone() {
         GFX900.check(&format!("{body}, implicit $vcc")).has(0, "_U64_PSEUDO");
     }
 }
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_reader_that_also_clobbers_scc_early_still_gets_it() {
+    let body = r#"%v:vgpr_32 = COPY $vgpr0
+        %s:sreg_32 = COPY %v
+        S_CMP_LG_U32 %s, 0, implicit-def $scc
+        INLINEASM &"", 1, 12, implicit-def dead early-clobber $scc, 9, $scc
+        S_ENDPGM 0"#;
+    let fixed = GFX900.fix(&GFX900.function("f", body)).unwrap();
+    GFX900.verify(&fixed);
+    assert!(fixed.contains("V_CMP_NE_U32") && fixed.contains("implicit-def $scc"), "{fixed}");
+}
