@@ -67,9 +67,9 @@ def test_attention_spills_far_less():
 def test_products_are_fused_just_where_triton_fuses_them(fuses):
     def counts(kernel):
         code = kernel.asm["amdgcn"]
-        return [len(re.findall(rf"\bv_(?:dual_)?{name}_f32", code)) for name in ("fma\\w*", "mul", "add")]
+        return [len(re.findall(rf"\bv_(?:pk_)?{name}_f32", code)) for name in ("fma\\w*", "mul", "add")]
 
-    plain, ours = both("selective_scan", "gfx1100", enable_fp_fusion=fuses)
+    plain, ours = both("rms_norm", "gfx942", enable_fp_fusion=fuses)
     assert wavelift.triton.comparison(ours).kept == "wavelift"
     assert counts(ours) == counts(plain)
 
