@@ -13,6 +13,7 @@
 
 mod block;
 mod diagnostic;
+mod frame;
 mod function;
 mod instruction;
 mod live_range;
@@ -28,6 +29,7 @@ mod undo;
 
 pub use block::*;
 pub use diagnostic::*;
+pub use frame::*;
 pub use function::*;
 pub use instruction::*;
 pub use live_range::*;

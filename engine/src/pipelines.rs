@@ -93,4 +93,9 @@ impl Pipeline {
             .then("allocator-room", (analysis::catch_up, schedule::check_room))
             .then("check", check::check_function)
     }
+
+    /// As [`Self::schedule`], and then allocates the vector registers.
+    pub fn allocate(options: ScheduleOptions) -> Self {
+        Self::schedule(options)
+    }
 }

@@ -54,3 +54,5 @@ pub mod vgpr_live_range;
 pub mod schedule;
 
 pub mod remat;
+
+pub mod allocate;

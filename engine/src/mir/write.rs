@@ -5,12 +5,13 @@ use bevy_ecs::entity::EntityHashSet;
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{KernelAttributes, Opcode};
 use wavelift_components::{
-    Annotations, Block, BlockId, Function, Instruction, InstructionFlags, Layout, Operand, OperandOf,
+    Annotations, Block, BlockId, Frame, Function, Instruction, InstructionFlags, Layout, Operand, OperandOf,
     Operands, Origin, PhysicalLiveIns, ReadFunction, Span, Successors, Text, VirtualRegister,
 };
 
 use super::print::Printer;
-use super::read::{Document, OccupancySlot};
+use super::read::{Document, OccupancySlot, StackKey};
+use super::yaml::indentation;
 
 /// The function in `world` as the content of a YAML document, which llc can load.
 ///
@@ -46,6 +47,7 @@ impl Rewrite {
         let mut patches = class_patches(world, document);
         patches.extend(occupancy_patch(world, document));
         patches.extend(no_phis_patch(world, document));
+        patches.extend(stack_patch(world, document));
         patches.extend(document.hand_off.repairs.iter().cloned());
         patches.push((document.body, body));
         Some(Self::new(document.whole, patches))
@@ -83,6 +85,8 @@ fn write_built_function(world: &World) -> String {
         attributes.lds_bytes,
     );
     out.extend(function.occupancy.map(|waves| format!("  occupancy: {waves}\n")));
+    let slots = spill_slots(world);
+    out.extend((!slots.is_empty()).then(|| format!("stack: [ {} ]\n", slots.join(", "))));
     out.push_str("body: |\n");
     write_body(world, &mut out, 2, &Changes::default());
     out
@@ -221,6 +225,29 @@ fn no_phis_patch(world: &World, document: &Document) -> Option<Patch> {
     let claim = document.no_phis_claim?;
     let mut firsts = world.blocks().iter().filter_map(|&block| world.instructions_of(block).next());
     firsts.any(|first| world.opcode(first) == Opcode::PHI).then(|| (claim, "false".to_owned()))
+}
+
+/// The entries under `stack:` for the spill slots that have been added.
+fn spill_slots(world: &World) -> Vec<String> {
+    let frame = world.resource::<Frame>();
+    let entry = |(bytes, id)| format!("{{ id: {id}, type: spill-slot, size: {bytes}, alignment: 4 }}");
+    frame.spill_slots.iter().zip(u64::from(frame.first_spill_slot)..).map(entry).collect()
+}
+
+fn stack_patch(world: &World, document: &Document) -> Option<Patch> {
+    let slots = Some(spill_slots(world)).filter(|slots| !slots.is_empty())?;
+    let StackKey { value, is_present, indent } = document.stack_key;
+    let old = &world.resource::<Text>()[value];
+    let lines =
+        |indent: usize| slots.iter().map(|slot| format!("{:indent$}- {slot}\n", "")).collect::<String>();
+    let at = |offset: usize| Span::new(value.start as usize + offset, value.start as usize + offset);
+    let first_item = old.lines().find(|line| line.trim_ascii_start().starts_with('-'));
+    Some(match (first_item, old.rfind(']')) {
+        _ if !is_present => (value, format!("{:indent$}stack:\n{}", "", lines(indent + 2))),
+        (Some(item), _) => (at(old.len()), lines(indentation(item))),
+        (None, Some(end)) if old.contains('{') => (at(end), format!(", {} ", slots.join(", "))),
+        (None, _) => (value, format!("\n{}", lines(indent + 2))),
+    })
 }
 
 fn occupancy_patch(world: &World, document: &Document) -> Option<Patch> {

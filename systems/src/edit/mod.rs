@@ -8,8 +8,9 @@ use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
 use wavelift_components::target::{KernelAttributes, Opcode, PhysReg, RegClass, Target};
 use wavelift_components::{
-    Annotations, BlockId, Diagnostics, Function, Instruction, InstructionOrder, Layout, MemoryFacts, Operand,
-    ReadFunction, RegisterFlags, RegisterOperand, Registers, Successor, Text, VirtualReg,
+    Annotations, BlockId, CustomMasks, Diagnostics, Frame, Function, Instruction, InstructionOrder, Layout,
+    MemoryFacts, Operand, ReadFunction, RegisterFlags, RegisterOperand, Registers, Successor, Text,
+    VirtualReg,
 };
 
 pub use editor::Editor;
@@ -81,6 +82,8 @@ impl EditFunction for World {
         self.insert_resource(ChangeLog::default());
         self.insert_resource(Registers::default());
         self.insert_resource(MemoryFacts::default());
+        self.insert_resource(Frame::default());
+        self.insert_resource(CustomMasks::default());
         self.insert_resource(Diagnostics::default());
         self.insert_resource(Tuning::DEFAULT);
     }

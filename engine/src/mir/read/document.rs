@@ -1,7 +1,7 @@
 //! The few YAML keys of a function that matter. The rest is skipped by its indentation.
 
-use wavelift_components::Span;
-use wavelift_components::target::RegClass;
+use wavelift_components::target::{PhysReg, RegClass};
+use wavelift_components::{Frame, Span};
 
 use super::registers::RegisterTable;
 use crate::mir::error::Fault;
@@ -23,6 +23,15 @@ pub(in crate::mir) enum OccupancySlot {
     None,
 }
 
+/// Where new stack objects are to be written.
+#[derive(Clone, Copy, Debug, Default)]
+pub(in crate::mir) struct StackKey {
+    /// What stands after `stack:`, or the empty place for that key if there is none.
+    pub value: Span,
+    pub is_present: bool,
+    pub indent: usize,
+}
+
 #[derive(Default)]
 pub(super) struct Keys {
     pub name: String,
@@ -41,6 +50,8 @@ pub(super) struct Keys {
     pub function_info: Span,
     /// What stands under `stack:`.
     pub stack: Span,
+    pub stack_key: StackKey,
+    pub frame: Frame,
     pub body: Span,
     pub body_indent: usize,
 }
@@ -52,6 +63,8 @@ impl Keys {
         let sections = sections(source, document)?;
         if let Some(first) = sections.first() {
             keys.occupancy_slot = OccupancySlot::Section { at: first.start, indent: first.indent };
+            let value = Span::new(first.start, first.start);
+            keys.stack_key = StackKey { value, is_present: false, indent: first.indent };
         }
         for section in &sections {
             keys.read_section(source, section, registers)?;
@@ -91,12 +104,23 @@ impl Keys {
             "noVRegs" => self.is_allocated = value() == "true",
             "noPhis" => self.no_phis_claim = (value() == "true").then(|| span_of(source, value())),
             "registers" => read_registers(source, section.value, registers)?,
-            "stack" if has_entries() => (self.has_stack, self.stack) = (true, span_of(source, section.value)),
+            "stack" => self.read_stack(source, section)?,
             "fixedStack" => self.has_stack |= has_entries(),
             "frameInfo" => self.has_calls = Pairs(section.value).any(|pair| pair == ("hasCalls", "true")),
             "machineFunctionInfo" => self.read_function_info(source, section)?,
             "body" => self.read_body(source, section)?,
             _ => {}
+        }
+        Ok(())
+    }
+
+    fn read_stack(&mut self, source: &str, section: &Section) -> Result<(), Fault> {
+        let value = span_of(source, section.value);
+        self.stack_key = StackKey { value, is_present: true, indent: section.indent };
+        for (_, id) in Pairs(section.value).filter(|&(key, _)| key == "id") {
+            (self.has_stack, self.stack) = (true, value);
+            let next = number(source, id)?.saturating_add(1);
+            self.frame.first_spill_slot = self.frame.first_spill_slot.max(next);
         }
         Ok(())
     }
@@ -115,6 +139,10 @@ impl Keys {
                 "isEntryFunction" => self.is_entry = Some(value == "true"),
                 "ldsSize" => self.lds_bytes = number(source, value)?,
                 "numWaveDispatchSGPRs" => self.preloaded_sgprs = number(source, value)?,
+                "stackPtrOffsetReg" => {
+                    let named = value.strip_prefix('$').and_then(PhysReg::named);
+                    self.frame.stack_pointer = named.unwrap_or(self.frame.stack_pointer);
+                }
                 "occupancy" => {
                     self.occupancy = Some(number(source, value)?);
                     self.occupancy_slot = OccupancySlot::Value(span_of(source, value));

@@ -26,7 +26,7 @@ use super::release::gpu_of_triple;
 use super::{Module, ReadOptions};
 use body::BodyReader;
 use document::Keys;
-pub(super) use document::OccupancySlot;
+pub(super) use document::{OccupancySlot, StackKey};
 pub use instruction::narrow_vcc;
 use registers::RegisterTable;
 pub use staging::{StagedBlock, StagedInstruction, Staging};
@@ -44,6 +44,7 @@ pub(super) struct Document {
     pub indent: usize,
     pub occupancy_slot: OccupancySlot,
     pub occupancy: Option<u32>,
+    pub stack_key: StackKey,
     /// The `true` of `noPhis: true`.
     pub no_phis_claim: Option<Span>,
     /// By virtual register.
@@ -101,6 +102,7 @@ pub(super) fn load(
         is_strict_fp: ir.has_keyword("strictfp"),
         occupancy: keys.occupancy,
     });
+    world.insert_resource(keys.frame);
     note_unknown(world, source, &unknown_names);
     let instruction_count = staging.instructions.len();
     staging.spawn(world, registers, next_number);
@@ -110,6 +112,7 @@ pub(super) fn load(
         indent: keys.body_indent,
         occupancy_slot: keys.occupancy_slot,
         occupancy: keys.occupancy,
+        stack_key: keys.stack_key,
         no_phis_claim: keys.no_phis_claim,
         declarations,
         instruction_count,

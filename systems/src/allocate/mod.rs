@@ -1,0 +1,5 @@
+//! The allocator of vector registers.
+
+mod outcome;
+
+pub use outcome::{Allocated, Allocation, Obstacle};
