@@ -80,7 +80,7 @@ impl Cc {
         }
         self.verbose |= is_on("WAVELIFT_LOG");
         let launcher = Launcher {
-            pipeline: self.scheduler.pipeline(),
+            pipeline: self.scheduler.pipeline(wavelift::Pipeline::schedule),
             llc: self.llc.clone(),
             limit: Duration::from_secs(self.timeout),
             has_colours: io::stderr().is_terminal() && variable("TERM").is_some_and(|term| term != "dumb"),

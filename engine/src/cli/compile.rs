@@ -82,7 +82,7 @@ impl Compile {
             read: self.target.read_options(),
             pipelines: match self.search {
                 true => self.scheduler.search_pipelines(),
-                false => vec![("default".to_owned(), self.scheduler.pipeline())],
+                false => vec![("default".to_owned(), self.scheduler.pipeline(wavelift::Pipeline::schedule))],
             },
             tries_plain_llc: self.search,
             reads_allocations: self.batch.stats.is_some() || self.batch.verbose,

@@ -175,7 +175,10 @@ impl Report {
         }
         let console = Console::new(&batch, false);
         let measure = |job: &Job| {
-            let reporter = Reporter::new(self.scheduler.pipeline(), self.target.read_options_for(job)?);
+            let reporter = Reporter::new(
+                self.scheduler.pipeline(wavelift::Pipeline::schedule),
+                self.target.read_options_for(job)?,
+            );
             let module = job.read_module()?;
             console.warn(job, contradictions(module.source().as_bytes(), &self.target.read_options()));
             let (kernels, messages) = reporter.kernels(&job.key(), &module)?;

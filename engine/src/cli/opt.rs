@@ -48,7 +48,8 @@ impl Opt {
         let engine = Engine::new(self.pipeline(timings.as_ref())?, self.target.read_options());
         let run = Run::plan(&self.batch, &self.target, Accept::Mir, "mir")?;
         // The scheduler measures as it goes. For other passes it is extra work.
-        let needs_gauge = run.wants_figures() && self.pass != [Pass::Schedule];
+        let needs_gauge =
+            run.wants_figures() && !matches!(self.pass[..], [.., Pass::Allocate] | [Pass::Schedule]);
         let outcome = run.execute(fingerprint, |Input { job, bytes, read, .. }| {
             let module = mir::Module::from_bytes(bytes)?;
             lap(READ);

@@ -9,6 +9,12 @@ use wavelift::components::target::{Target, TargetError};
 use wavelift::mir::ReadOptions;
 use wavelift::systems::schedule::{Effort, ScheduleOptions};
 
+/// [`Pipeline::schedule`] or [`Pipeline::allocate`].
+type Steps = fn(ScheduleOptions) -> Pipeline;
+
+/// What `--no-check` leaves out.
+const CHECKER_STEPS: [&str; 4] = ["remember", "check", "remember-schedule", "check-allocation"];
+
 #[derive(Args)]
 #[command(next_help_heading = "Target")]
 pub struct TargetOptions {
@@ -74,14 +80,16 @@ enum EffortName {
 }
 
 impl SchedulerOptions {
-    pub fn pipeline(&self) -> Pipeline {
-        self.applied_to(ScheduleOptions::default())
+    pub fn pipeline(&self, steps: Steps) -> Pipeline {
+        self.applied_to(ScheduleOptions::default(), steps)
     }
 
     /// The pipelines for `--search`, each under these options as well.
     pub fn search_pipelines(&self) -> Vec<(String, Pipeline)> {
         let settings = ScheduleOptions::search_settings().into_iter();
-        settings.map(|(name, setting)| (name.to_owned(), self.applied_to(setting))).collect()
+        settings
+            .map(|(name, setting)| (name.to_owned(), self.applied_to(setting, Pipeline::schedule)))
+            .collect()
     }
 
     /// `options` with these on top.
@@ -95,11 +103,12 @@ impl SchedulerOptions {
         options
     }
 
-    fn applied_to(&self, options: ScheduleOptions) -> Pipeline {
-        let checker_steps = if self.no_check { &["remember", "check"][..] } else { &[] };
-        (checker_steps.iter())
-            .try_fold(Pipeline::schedule(self.settings(options)), |pipeline, step| pipeline.without(step))
-            .expect("the standard pipeline has the checker")
+    fn applied_to(&self, options: ScheduleOptions, steps: Steps) -> Pipeline {
+        let pipeline = steps(self.settings(options));
+        let dropped = pipeline.step_names().filter(|step| self.no_check && CHECKER_STEPS.contains(step));
+        (dropped.collect::<Vec<_>>().into_iter())
+            .try_fold(pipeline, Pipeline::without)
+            .expect("the steps are the pipeline's own")
     }
 }
 

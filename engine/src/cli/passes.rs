@@ -10,6 +10,8 @@ use super::options::SchedulerOptions;
 pub enum Pass {
     /// Schedule and rematerialise, after `llc -stop-before=machine-scheduler`
     Schedule,
+    /// As schedule, and then allocate the vector registers
+    Allocate,
     /// Remove copies from vector to scalar registers, after `llc -stop-before=si-fix-sgpr-copies`
     FixSgprCopies,
     /// End vector registers' live ranges early in divergent code, after `llc -stop-before=livevars`
@@ -21,7 +23,8 @@ pub enum Pass {
 impl Pass {
     pub fn pipeline(self, scheduler: &SchedulerOptions) -> Pipeline {
         match self {
-            Self::Schedule => scheduler.pipeline(),
+            Self::Schedule => scheduler.pipeline(Pipeline::schedule),
+            Self::Allocate => scheduler.pipeline(Pipeline::allocate),
             Self::FixSgprCopies => Pipeline::fix_sgpr_copies(),
             Self::VgprLiverange => Pipeline::vgpr_live_ranges(),
             Self::None => Pipeline::none(),
