@@ -63,6 +63,8 @@ def summarise(comparisons: list[Comparison]) -> None:
     print(f"waves: x{gain:.3f}, {up} up and {down} down")
     reasons = Counter(kind(each.reason or "") for each in comparisons if each.kept == "triton")
     print(f"Triton's build was kept for {reasons.total()} of {len(comparisons)}: {dict(reasons)}")
+    reasons = Counter(kind(each.allocator_reason) for each in comparisons if each.allocator_reason)
+    print(f"LLVM allocated wavelift's schedule for {reasons.total()}: {dict(reasons)}")
 
 
 def kind(reason: str) -> str:

@@ -29,6 +29,17 @@ pub fn plugin() -> String {
     std::env::var("WAVELIFT_PLUGIN").expect("WAVELIFT_PLUGIN names the plugin, as under tests/run")
 }
 
+/// The IR that a release's clang makes of `tests/kernels/crowded.cl`, with debug information.
+pub fn crowded_kernels(release: Release, gpu: &str) -> String {
+    let output = Command::new(format!("clang-{}", release.number()))
+        .args(["--target=amdgcn-amd-amdhsa", &format!("-mcpu={gpu}"), "-nogpulib", "-O3", "-g"])
+        .args(["-S", "-emit-llvm", "-o", "-", concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/crowded.cl")])
+        .output()
+        .expect("clang can be run");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).expect("IR is text")
+}
+
 /// Runs `llc-22` for `gpu` on `input`, which is IR unless `arguments` hold `-x=mir`.
 pub fn run_llc(gpu: &str, arguments: &[&str], input: &str) -> Output {
     run_llc_of(Release::default(), gpu, arguments, input)

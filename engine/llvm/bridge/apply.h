@@ -15,6 +15,7 @@ public:
   // Returns whether the code has changed.
   bool apply() {
     bool HasChanged = setClasses() || Edits.Instructions.Length;
+    addSpillSlots();
     layOutBlocks();
     for (const InstructionEdit &Edit : Edits.Instructions)
       rewrite(Edit);
@@ -50,6 +51,19 @@ private:
     return HasChanged;
   }
 
+  // AMDGPU's record is not told that VGPRs were spilled, and MIR does not say so either. llc would take
+  // that as leave to move these slots into AGPRs, which the allocator has weighed already.
+  void addSpillSlots() {
+    for (uint32_t Bytes : Edits.SpillSlots)
+      SpillSlots.push_back(Machine.getFrameInfo().CreateSpillStackObject(Bytes, SlotAlignment));
+  }
+
+  MachineMemOperand *describe(const RawSpill &Spill) const {
+    auto Place = MachinePointerInfo::getFixedStack(Machine, SpillSlots[Spill.Slot], Spill.Offset);
+    auto Direction = Spill.IsStore ? MachineMemOperand::MOStore : MachineMemOperand::MOLoad;
+    return Machine.getMachineMemOperand(Place, Direction, LLT::scalar(8 * Spill.Bytes), SlotAlignment);
+  }
+
   void layOutBlocks() {
     Sources.Blocks.resize(Edits.Blocks.Length);
     MachineBasicBlock *Previous = nullptr;
@@ -81,6 +95,8 @@ private:
     }
     if (Edit.MemoryOf != None)
       Instruction.cloneMemRefs(Machine, *Sources.Instructions[Edit.MemoryOf]);
+    if (Edit.Spill.Slot != None)
+      Instruction.addMemOperand(Machine, describe(Edit.Spill));
     if (Instruction.isPHI())
       Machine.getProperties().resetNoPHIs();
   }
@@ -110,6 +126,8 @@ private:
       return MachineOperand::CreateImm(Operand.Value);
     case OperandKind::Block:
       return MachineOperand::CreateMBB(Sources.Blocks[Operand.Value]);
+    case OperandKind::SpillSlot:
+      return MachineOperand::CreateFI(SpillSlots[Operand.Value]);
     default:
       return Sources.Opaque[Operand.Value];
     }
@@ -138,9 +156,13 @@ private:
       Block.addLiveIn(Live.Register, LaneBitmask(Live.Lanes));
   }
 
+  static constexpr Align SlotAlignment = Align::Constant<4>();
+
   MachineFunction &Machine;
   Originals &Sources;
   const RawEdits &Edits;
+  // The frame index of each new slot.
+  std::vector<int> SpillSlots;
 };
 
 } // namespace wavelift

@@ -22,7 +22,8 @@ struct Originals {
 class FunctionExport {
 public:
   explicit FunctionExport(MachineFunction &Machine)
-      : Machine(Machine), Memory(Machine.getDataLayout()), BlockIndices(Machine.getNumBlockIDs()),
+      : Machine(Machine), Info(Machine), Memory(Machine.getDataLayout()),
+        BlockIndices(Machine.getNumBlockIDs()),
         RegisterIndices(Machine.getRegInfo().getNumVirtRegs(), None) {
     for (MachineBasicBlock &Block : Machine) {
       BlockIndices[Block.getNumber()] = Sources.Blocks.size();
@@ -38,11 +39,11 @@ public:
   RawFunction view() const {
     const Function &Source = Machine.getFunction();
     const MachineFrameInfo &Frame = Machine.getFrameInfo();
-    FunctionInfo Info(Machine);
     return {Source.getParent()->getModuleIdentifier(),
             Source.getName(),
             Machine.getSubtarget().getCPU(),
             Machine.getSubtarget().getFeatureString(),
+            Info.registerName("stackPtrOffsetReg"),
             Source.getCallingConv(),
             Attributes,
             Blocks,
@@ -51,9 +52,11 @@ public:
             Instructions,
             Operands,
             Registers,
+            Masks,
             Memory.view(),
             uint32_t(Sources.Opaque.size()),
             uint32_t(RegisterIndices.size()),
+            uint32_t(Frame.getObjectIndexEnd()),
             Info.number("ldsSize"),
             Info.number("numWaveDispatchSGPRs"),
             Info.number("occupancy"),
@@ -143,10 +146,15 @@ private:
     auto [Known, IsNew] = OpaqueIndices.try_emplace(Operand, Sources.Opaque.size());
     if (IsNew)
       Sources.Opaque.push_back(Operand);
+    if (IsNew && Operand.isRegMask()) {
+      unsigned Words = MachineOperand::getRegMaskSize(Machine.getSubtarget().getRegisterInfo()->getNumRegs());
+      Masks.push_back({ArrayRef(Operand.getRegMask(), Words), Known->second});
+    }
     return Known->second;
   }
 
   MachineFunction &Machine;
+  FunctionInfo Info;
   MemoryExport Memory;
   std::vector<uint32_t> BlockIndices, RegisterIndices;
   DenseMap<MachineOperand, uint32_t> OpaqueIndices;
@@ -157,6 +165,7 @@ private:
   std::vector<RawInstruction> Instructions;
   std::vector<RawOperand> Operands;
   std::vector<RawRegister> Registers;
+  std::vector<RawMask> Masks;
 };
 
 } // namespace wavelift

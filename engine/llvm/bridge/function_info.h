@@ -23,12 +23,18 @@ public:
 
   // A number at the top level. Those that are zero are left out of the text.
   uint32_t number(StringRef Key) const {
-    StringRef Value = StringRef(Text).split(("\n" + Key + ":").str()).second.ltrim();
     uint32_t Number;
-    return Value.consumeInteger(10, Number) ? 0 : Number;
+    return value(Key).getAsInteger(10, Number) ? 0 : Number;
   }
 
+  // The name of a register at the top level; empty for the placeholder that the record starts with.
+  StringRef registerName(StringRef Key) const { return value(Key).trim("'$"); }
+
 private:
+  StringRef value(StringRef Key) const {
+    return StringRef(Text).split(("\n" + Key + ":").str()).second.split('\n').first.trim();
+  }
+
   std::string Text;
 };
 

@@ -34,6 +34,7 @@ enum class OperandKind : uint8_t {
   Symbol,
   RegisterMask,
   Other,
+  SpillSlot,
 };
 
 enum RegisterFlag : uint16_t {
@@ -118,8 +119,13 @@ struct RawAttribute {
   Slice<char> Name, Value;
 };
 
+struct RawMask {
+  Slice<uint32_t> Preserved;
+  uint32_t Operand;
+};
+
 struct RawFunction {
-  Slice<char> File, Name, Gpu, Features;
+  Slice<char> File, Name, Gpu, Features, StackPointer;
   uint32_t CallingConvention;
   Slice<RawAttribute> Attributes;
   Slice<RawBlock> Blocks;
@@ -128,12 +134,13 @@ struct RawFunction {
   Slice<RawInstruction> Instructions;
   Slice<RawOperand> Operands;
   Slice<RawRegister> Registers;
+  Slice<RawMask> Masks;
   RawMemory Memory;
-  uint32_t OpaqueOperands, NextRegisterNumber, LdsBytes, PreloadedSgprs, Occupancy;
+  uint32_t OpaqueOperands, NextRegisterNumber, NextStackObject, LdsBytes, PreloadedSgprs, Occupancy;
   bool IsSsa, IsStrictFp, HasCalls, HasStack;
 };
 
-enum class PassKind : uint32_t { FixSgprCopies, VgprLiveRanges, Schedule };
+enum class PassKind : uint32_t { FixSgprCopies, VgprLiveRanges, Schedule, Allocate };
 
 struct RawRequest {
   Slice<char> Statistics;
@@ -143,9 +150,15 @@ struct RawRequest {
   bool IsHighEffort, Rematerialises;
 };
 
+struct RawSpill {
+  uint32_t Slot, Offset, Bytes;
+  bool IsStore;
+};
+
 struct InstructionEdit {
   uint32_t Index, Opcode, Flags, LocationOf, MemoryOf;
   Range Operands;
+  RawSpill Spill;
 };
 
 struct BlockEdit {
@@ -159,7 +172,7 @@ struct RawEdits {
   Slice<BlockEdit> Blocks;
   Slice<InstructionEdit> Instructions;
   Slice<RawOperand> Operands;
-  Slice<uint32_t> Bodies, Removed;
+  Slice<uint32_t> Bodies, Removed, SpillSlots;
   Slice<RawSuccessor> Successors;
   Slice<RawLiveIn> LiveIns;
   uint32_t Occupancy;

@@ -99,6 +99,8 @@ private:
       refreshIntervals(Machine, Intervals->getLIS());
   }
 
+  // All is computed afresh: the intervals of virtual registers that are gone would be stale, and so would
+  // the ranges of the register units that took their place.
   static void refreshIntervals(MachineFunction &Machine, LiveIntervals &Intervals) {
     Intervals.getSlotIndexes()->reanalyze(Machine);
     Intervals.reanalyze(Machine);

@@ -39,7 +39,8 @@ cl::bits<PassKind>
            cl::CommaSeparated,
            cl::values(clEnumValN(PassKind::FixSgprCopies, "fix-sgpr-copies", "The SGPR copy fix-up"),
                       clEnumValN(PassKind::VgprLiveRanges, "vgpr-liverange", "The VGPR live-range pass"),
-                      clEnumValN(PassKind::Schedule, "schedule", "The scheduler")),
+                      clEnumValN(PassKind::Schedule, "schedule", "The scheduler"),
+                      clEnumValN(PassKind::Allocate, "allocate", "The scheduler and the vector allocator")),
            cl::cat(Category));
 cl::opt<std::string> Statistics("wavelift-stats", cl::desc("Append a line of JSON for each function"),
                                 cl::value_desc("file"), cl::cat(Category));
@@ -51,6 +52,9 @@ cl::opt<Effort> Search("wavelift-effort", cl::desc("How hard to look for orders 
                        cl::init(Effort::Normal), cl::cat(Category));
 cl::opt<bool> NoRemat("wavelift-no-remat", cl::desc("Only reorder, and recompute no value"),
                       cl::cat(Category));
+cl::opt<bool> NoAllocate("wavelift-no-allocate",
+                         cl::desc("Only schedule, and leave the vector registers to LLVM's allocator"),
+                         cl::cat(Category));
 cl::opt<unsigned> MaxWaves("wavelift-max-waves", cl::desc("Aim for no more waves than this"),
                            cl::cat(Category));
 cl::opt<int> Margin("wavelift-margin", cl::desc("Vector registers to leave free, beyond the usual margin"),
@@ -69,8 +73,10 @@ bool switchOffLiveRangePass() {
   return std::exchange(IsOn.getValue(), false);
 }
 
+bool isAskedFor(PassKind Kind) { return !Passes.getNumOccurrences() || Passes.isSet(Kind); }
+
 bool isReplaced(PassKind Kind) {
-  if (Passes.getNumOccurrences() && !Passes.isSet(Kind))
+  if (!isAskedFor(Kind) && !(Kind == PassKind::Schedule && isAskedFor(PassKind::Allocate)))
     return false;
   // A pass that the user has switched off stays off.
   if (Kind == PassKind::VgprLiveRanges) {
@@ -92,6 +98,9 @@ void install(TargetMachine &Target, PassManagerBase &, TargetPassConfig *Config)
     if (!isReplaced(Kind))
       continue;
     const PassInfo &Replaced = *PassRegistry::getPassRegistry()->getPassInfo(StringRef(Name));
+    // The allocator works in the scheduler's place. LLVM's then finds only the scalar registers left.
+    if (Kind == PassKind::Schedule && isAskedFor(PassKind::Allocate) && !NoAllocate)
+      Kind = PassKind::Allocate;
     RawRequest Request{std::exchange(File, {}), Kind,    MaxWaves, DynamicLds, Margin,
                        Search == Effort::High,  !NoRemat};
     Pass *Ours = new StandIn(Replaced, Request, Said);

@@ -7,8 +7,8 @@ use bevy_ecs::change_detection::Tick;
 use bevy_ecs::prelude::*;
 use wavelift::components::target::RegClass;
 use wavelift::components::{
-    Annotations, BlockId, Function, Instruction, InstructionFlags, Operand, OperandOf, Operands, Origin,
-    PhysicalLiveIns, ReadFunction, Span, Successors, VirtualReg,
+    Annotations, BlockId, Frame, Function, Instruction, InstructionFlags, Operand, OperandOf, Operands,
+    Origin, PhysicalLiveIns, ReadFunction, Span, Successors, VirtualReg,
 };
 
 use crate::dictionary::Dictionary;
@@ -16,7 +16,7 @@ use crate::failure::Failure;
 use crate::interface::{
     BlockEdit, InstructionEdit, NONE, Range, RawEdits, RawFunction, RawLiveIn, RawOperand, RawSuccessor,
 };
-use crate::{operand, token};
+use crate::{operand, spill, token};
 
 const BUNDLED: InstructionFlags =
     InstructionFlags::BUNDLED_WITH_PREVIOUS.union(InstructionFlags::BUNDLED_WITH_NEXT);
@@ -30,6 +30,7 @@ pub struct Edits {
     operands: Vec<RawOperand>,
     bodies: Vec<u32>,
     removed: Vec<u32>,
+    spill_slots: Vec<u32>,
     successors: Vec<RawSuccessor>,
     live_ins: Vec<RawLiveIn>,
     occupancy: Option<u32>,
@@ -67,6 +68,7 @@ impl Edits {
         Ok(Self {
             classes: classes.collect::<Result<_, _>>()?,
             removed,
+            spill_slots: world.resource::<Frame>().spill_slots.clone(),
             occupancy: world.resource::<Function>().occupancy.filter(|&waves| waves != function.occupancy),
             ..reader.edits
         })
@@ -93,6 +95,7 @@ impl Edits {
             operands: self.operands[..].into(),
             bodies: self.bodies[..].into(),
             removed: self.removed[..].into(),
+            spill_slots: self.spill_slots[..].into(),
             successors: self.successors[..].into(),
             live_ins: self.live_ins[..].into(),
             occupancy: self.occupancy.unwrap_or(NONE),
@@ -205,11 +208,10 @@ impl Reader<'_, '_> {
         }
         let start = self.edits.operands.len() as u32;
         for each in self.world.operands(entity) {
-            self.edits.operands.push(operand::export(
-                each,
-                self.function.opaque_operands as usize,
-                self.dictionary,
-            )?);
+            self.edits.operands.push(match spill::operand(self.world, each) {
+                Some(slot) => slot,
+                None => operand::export(each, self.function.opaque_operands as usize, self.dictionary)?,
+            });
         }
         self.edits.instructions.push(InstructionEdit {
             index,
@@ -218,6 +220,7 @@ impl Reader<'_, '_> {
             location_of,
             memory_of,
             operands: Range { start, end: self.edits.operands.len() as u32 },
+            spill: spill::access(self.world, entity).unwrap_or(spill::NO_SPILL),
         });
         Ok(())
     }

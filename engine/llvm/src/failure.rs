@@ -7,18 +7,24 @@ use crate::interface::Level;
 pub struct Failure {
     pub level: Level,
     pub cause: String,
+    /// Whether the checker has refused a result, or a pass has panicked.
+    pub is_fault: bool,
 }
 
 impl Failure {
     /// Nothing is wrong, so a build with `-Werror` goes on.
     pub fn expected(cause: impl Into<String>) -> Self {
-        Self { level: Level::Remark, cause: cause.into() }
+        Self { level: Level::Remark, cause: cause.into(), is_fault: false }
+    }
+
+    pub fn fault(cause: String) -> Self {
+        Self { is_fault: true, ..cause.into() }
     }
 }
 
 impl From<String> for Failure {
     fn from(cause: String) -> Self {
-        Self { level: Level::Warning, cause }
+        Self { level: Level::Warning, cause, is_fault: false }
     }
 }
 

@@ -92,12 +92,15 @@ pub enum OperandKind {
     Symbol,
     RegisterMask,
     Other,
+    /// Only in edits.
+    SpillSlot,
 }
 
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct RawOperand {
-    /// From `FrameIndex` on, an index among the function's distinct opaque operands.
+    /// From `FrameIndex` to `Other`, an index among the function's distinct opaque operands. For a `SpillSlot`,
+    /// an index in [`RawEdits::spill_slots`].
     pub value: i64,
     pub kind: OperandKind,
     /// A register's sub-register, or the number of a mask: beyond the named ones for a custom mask.
@@ -197,6 +200,15 @@ pub struct RawAttribute<'a> {
     pub value: Slice<'a, u8>,
 }
 
+/// What a call leaves alone.
+#[repr(C)]
+pub struct RawMask<'a> {
+    /// A bit for each of the host's registers.
+    pub preserved: Slice<'a, u32>,
+    /// Its index among the opaque operands.
+    pub operand: u32,
+}
+
 #[repr(C)]
 #[derive(Default)]
 pub struct RawFunction<'a> {
@@ -204,6 +216,8 @@ pub struct RawFunction<'a> {
     pub name: Slice<'a, u8>,
     pub gpu: Slice<'a, u8>,
     pub features: Slice<'a, u8>,
+    /// As MIR names it, without the `$`; empty if none has been chosen.
+    pub stack_pointer: Slice<'a, u8>,
     pub calling_convention: u32,
     pub attributes: Slice<'a, RawAttribute<'a>>,
     /// In layout order.
@@ -214,9 +228,12 @@ pub struct RawFunction<'a> {
     pub operands: Slice<'a, RawOperand>,
     /// Those that some operand names.
     pub registers: Slice<'a, RawRegister>,
+    /// The distinct ones.
+    pub masks: Slice<'a, RawMask<'a>>,
     pub memory: RawMemory<'a>,
     pub opaque_operands: u32,
     pub next_register_number: u32,
+    pub next_stack_object: u32,
     pub lds_bytes: u32,
     pub preloaded_sgprs: u32,
     pub occupancy: u32,
@@ -233,6 +250,8 @@ pub enum PassKind {
     FixSgprCopies,
     VgprLiveRanges,
     Schedule,
+    /// Scheduling, and then the allocation of vector registers.
+    Allocate,
 }
 
 /// A pass and its options, which are the same for all functions of a process.
@@ -249,6 +268,16 @@ pub struct RawRequest<'a> {
     pub rematerialises: bool,
 }
 
+/// An access to a new spill slot.
+#[repr(C)]
+pub struct RawSpill {
+    /// An index in [`RawEdits::spill_slots`], or [`NONE`] if there is no such access.
+    pub slot: u32,
+    pub offset: u32,
+    pub bytes: u32,
+    pub is_store: bool,
+}
+
 /// An instruction that has changed, or a new one. New ones come in the order of their indices.
 #[repr(C)]
 pub struct InstructionEdit {
@@ -260,6 +289,7 @@ pub struct InstructionEdit {
     /// The instruction whose memory operands a new one takes.
     pub memory_of: u32,
     pub operands: Range,
+    pub spill: RawSpill,
 }
 
 #[repr(C)]
@@ -286,6 +316,8 @@ pub struct RawEdits<'a> {
     pub operands: Slice<'a, RawOperand>,
     pub bodies: Slice<'a, u32>,
     pub removed: Slice<'a, u32>,
+    /// The size of each new one, in bytes a lane.
+    pub spill_slots: Slice<'a, u32>,
     pub successors: Slice<'a, RawSuccessor>,
     pub live_ins: Slice<'a, RawLiveIn>,
     /// [`NONE`] if it stays.

@@ -1,6 +1,7 @@
 //! wavelift's passes as a plugin for llc and clang.
 //!
-//! The C++ in `bridge/` stands in for three of LLVM's passes. It hands each function over as flat
+//! The C++ in `bridge/` stands in for three of LLVM's passes, and allocates in the scheduler's place.
+//! It hands each function over as flat
 //! arrays, and makes the edits that come back. Here `load` builds a world from the arrays, `run` has
 //! the standard pipeline work on it, and `edits` reads from the world's change ticks what LLVM must do.
 //! Ids cross through the `dictionary`, by name.
@@ -19,4 +20,5 @@ mod interface;
 mod load;
 mod operand;
 mod run;
+mod spill;
 mod token;

@@ -1,12 +1,14 @@
 //! From the bridge's arrays to a world. Each fact means what it does when it is read from MIR.
 
+use ahash::AHashSet;
 use bevy_ecs::change_detection::Tick;
 use bevy_ecs::prelude::*;
-use wavelift::components::target::{CallingConvention, KernelAttributes, LaneMask};
+use wavelift::components::target::{CallingConvention, KernelAttributes, LaneMask, PhysReg};
 use wavelift::components::{
-    AccessFlags, AccessRange, AccessTypeId, AddressSpace, AliasScope, Annotations, Block, BlockId, Function,
-    Instruction, InstructionFlags, MemoryAccess, MemoryFacts, MemoryObject, Origin, PhysicalLiveIns,
-    PointerId, RegisterName, ScopeListId, Span, Successor, Successors, VirtualReg, VirtualRegister,
+    AccessFlags, AccessRange, AccessTypeId, AddressSpace, AliasScope, Annotations, Block, BlockId,
+    CustomMask, CustomMasks, Frame, Function, Instruction, InstructionFlags, MemoryAccess, MemoryFacts,
+    MemoryObject, Operand, Origin, PhysicalLiveIns, PointerId, RegisterName, ScopeListId, Span, Successor,
+    Successors, VirtualReg, VirtualRegister, reg_class,
 };
 use wavelift::mir::{StagedBlock, StagedInstruction, Staging, narrow_vcc};
 use wavelift::systems::edit::EditFunction;
@@ -47,6 +49,8 @@ pub fn load(
     };
     world.begin_function(&function.name.text(), dictionary.target(), attributes);
     world.insert_resource(token::text(tokens));
+    world.insert_resource(frame(function));
+    world.insert_resource(custom_masks(function, &staging.operands, dictionary));
     let mut facts = world.resource_mut::<Function>();
     facts.is_ssa = Some(function.is_ssa);
     facts.is_strict_fp = function.is_strict_fp;
@@ -81,6 +85,34 @@ fn attributes(function: &RawFunction) -> KernelAttributes {
         preloaded_sgprs: function.preloaded_sgprs,
         ..KernelAttributes::default()
     }
+}
+
+fn frame(function: &RawFunction) -> Frame {
+    let empty = Frame::default();
+    Frame {
+        first_spill_slot: function.next_stack_object,
+        stack_pointer: PhysReg::named(&function.stack_pointer.text()).unwrap_or(empty.stack_pointer),
+        ..empty
+    }
+}
+
+/// Inter-procedural register allocation gives a call the mask of what its callee really leaves alone.
+fn custom_masks(function: &RawFunction, operands: &[Operand], dictionary: &mut Dictionary) -> CustomMasks {
+    let nameless = |operand: &Operand| match *operand {
+        Operand::RegisterMask(None, span) => Some(span),
+        _ => None,
+    };
+    let nameless: AHashSet<Span> = operands.iter().filter_map(nameless).collect();
+    let masks = function.masks.iter().map(|raw| (token::span(raw.operand as usize), &raw.preserved));
+    let custom = masks.filter(|(operand, _)| nameless.contains(operand)).map(|(operand, bits)| {
+        let is_set = |id: u32| bits.get(id as usize / 32).is_some_and(|word| word >> (id % 32) & 1 != 0);
+        let is_vector =
+            |&reg: &PhysReg| reg_class!("vgpr_32").contains(reg) || reg_class!("agpr_32").contains(reg);
+        let vectors = (1..PhysReg::COUNT as u16).map(PhysReg).filter(is_vector);
+        let preserved = vectors.filter(|&reg| dictionary.export(reg).is_ok_and(is_set));
+        CustomMask { operand, preserved: preserved.collect() }
+    });
+    CustomMasks(custom.collect())
 }
 
 fn registers(function: &RawFunction, dictionary: &mut Dictionary) -> Result<Vec<VirtualRegister>, Failure> {

@@ -22,7 +22,7 @@ pub fn import(raw: &RawOperand, dictionary: &mut Dictionary) -> Result<Operand, 
         OperandKind::RegisterMask => {
             return Ok(Operand::RegisterMask(dictionary.import(raw.detail).ok(), opaque()));
         }
-        OperandKind::Other => return Ok(Operand::Other(opaque())),
+        OperandKind::Other | OperandKind::SpillSlot => return Ok(Operand::Other(opaque())),
     };
     let tied_to = raw.tie.checked_sub(1).map(u8::try_from).transpose();
     Ok(Operand::Register(RegisterOperand {

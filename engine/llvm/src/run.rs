@@ -10,9 +10,10 @@ use std::sync::Once;
 use bevy_ecs::change_detection::Tick;
 use bevy_ecs::world::World;
 use wavelift::components::target::Target;
-use wavelift::components::{Diagnostics, Severity};
-use wavelift::llc::{PLAIN_LLC, PLUGIN};
-use wavelift::stats::{Measurement, Record};
+use wavelift::components::{Diagnostics, File, Severity};
+use wavelift::llc::PLUGIN;
+use wavelift::stats::{Allocator, Measurement, Record};
+use wavelift::systems::allocate::Allocation;
 use wavelift::systems::schedule::{Effort, KeptOutOfVcc, NoRoom, ScheduleOptions, ScheduleSummary};
 use wavelift::{EngineError, FunctionResult, Pipeline, Worker};
 
@@ -24,7 +25,7 @@ use crate::load::load;
 
 thread_local! {
     /// By pass. A worker is out of its place while it runs, so one that panics is never used again.
-    static WORKERS: RefCell<[Option<Worker>; 3]> = RefCell::default();
+    static WORKERS: RefCell<[Option<Worker>; 4]> = RefCell::default();
 }
 
 /// What LLVM is to do.
@@ -46,16 +47,39 @@ pub fn run(request: &RawRequest, function: &RawFunction, vocabulary: &dyn Vocabu
     Job { request, function, vocabulary }.run(pipeline)
 }
 
-fn pipeline(request: &RawRequest) -> Pipeline {
-    match request.pass {
+type Pipelines = fn(PassKind, &RawRequest) -> Pipeline;
+
+fn pipeline(pass: PassKind, request: &RawRequest) -> Pipeline {
+    match pass {
         PassKind::FixSgprCopies => Pipeline::fix_sgpr_copies(),
         PassKind::VgprLiveRanges => Pipeline::vgpr_live_ranges(),
-        PassKind::Schedule => Pipeline::schedule(ScheduleOptions {
-            rematerialise: request.rematerialises,
-            effort: if request.is_high_effort { Effort::High } else { Effort::Normal },
-            extra_margin: request.margin.clamp(-256, 256),
-            max_waves: (request.max_waves > 0).then_some(request.max_waves),
-        }),
+        PassKind::Schedule => Pipeline::schedule(options(request)),
+        PassKind::Allocate => Pipeline::allocate(options(request)),
+    }
+}
+
+fn options(request: &RawRequest) -> ScheduleOptions {
+    ScheduleOptions {
+        rematerialise: request.rematerialises,
+        effort: if request.is_high_effort { Effort::High } else { Effort::Normal },
+        extra_margin: request.margin.clamp(-256, 256),
+        max_waves: (request.max_waves > 0).then_some(request.max_waves),
+    }
+}
+
+/// What one pipeline has made of a function.
+struct Attempt {
+    /// The edits and the passes' notes.
+    result: Result<(Edits, Vec<(Level, String)>), Failure>,
+    /// What must be edited even if LLVM's own pass takes the function.
+    classes: Option<Edits>,
+    /// If statistics are kept, and the function could be read.
+    measured: Option<FunctionResult<Measurement>>,
+}
+
+impl From<Failure> for Attempt {
+    fn from(failure: Failure) -> Self {
+        Self { result: Err(failure), classes: None, measured: None }
     }
 }
 
@@ -66,7 +90,7 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn run(&self, pipeline: fn(&RawRequest) -> Pipeline) -> Outcome {
+    fn run(&self, pipelines: Pipelines) -> Outcome {
         let target = match Target::new(&self.function.gpu.text(), &self.function.features.text()) {
             Ok(target) => target,
             Err(error) => {
@@ -76,38 +100,72 @@ impl Job<'_> {
                 return Outcome { edits: None, is_handed_back: true, messages };
             }
         };
-        let place = self.request.pass as usize;
-        let attempt = AssertUnwindSafe(|| {
-            let idle = WORKERS.with_borrow_mut(|workers| workers[place].take());
-            let mut worker = idle.unwrap_or_else(|| Worker::new(pipeline(self.request)));
-            let outcome = self.work(&mut worker, &mut Dictionary::new(self.vocabulary, target));
-            WORKERS.with_borrow_mut(|workers| workers[place] = Some(worker));
-            outcome
-        });
-        panic::catch_unwind(attempt)
-            .unwrap_or_else(|panic| self.hand_back(EngineError::from_panic(&*panic).to_string().into()))
+        let mut attempt = self.attempt(self.request.pass, target, pipelines);
+        if let (PassKind::Allocate, Err(failure)) = (self.request.pass, &attempt.result) {
+            attempt = self.only_scheduled(failure, target, pipelines);
+        }
+
+        let Attempt { result, classes, measured } = attempt;
+        let record = measured.map(|measured| self.record(&measured, result.as_ref().err()));
+        let mut outcome = match result {
+            Ok((edits, messages)) => Outcome { edits: Some(edits), is_handed_back: false, messages },
+            Err(failure) => {
+                let pass = match self.request.pass {
+                    PassKind::FixSgprCopies => "SGPR copy fix-up",
+                    PassKind::VgprLiveRanges => "VGPR live-range pass",
+                    PassKind::Schedule | PassKind::Allocate => "scheduler",
+                };
+                Outcome { edits: classes, is_handed_back: true, messages: vec![self.left_to(pass, &failure)] }
+            }
+        };
+        outcome.messages.extend(record.and_then(|record| self.write(record).err()));
+        outcome
     }
 
-    fn work(&self, worker: &mut Worker, dictionary: &mut Dictionary) -> Outcome {
+    /// What takes the place of an allocation that has come to nothing. The schedule may still be good.
+    fn only_scheduled(&self, failure: &Failure, target: Target, pipelines: Pipelines) -> Attempt {
+        let mut attempt = self.attempt(PassKind::Schedule, target, pipelines);
+        if let Ok((_, messages)) = &mut attempt.result {
+            messages.push(self.left_to("allocator", failure));
+            let allocator = if failure.is_fault { Allocator::LlcAfterFault } else { Allocator::Llc };
+            if let Some(measured) = &mut attempt.measured {
+                measured.value.allocator = Some(allocator(failure.cause.clone()));
+            }
+        }
+        attempt
+    }
+
+    fn attempt(&self, pass: PassKind, target: Target, pipelines: Pipelines) -> Attempt {
+        let attempt = AssertUnwindSafe(|| {
+            let idle = WORKERS.with_borrow_mut(|workers| workers[pass as usize].take());
+            let mut worker = idle.unwrap_or_else(|| Worker::new(pipelines(pass, self.request)));
+            let attempt = self.work(&mut worker, &mut Dictionary::new(self.vocabulary, target));
+            WORKERS.with_borrow_mut(|workers| workers[pass as usize] = Some(worker));
+            attempt
+        });
+        panic::catch_unwind(attempt)
+            .unwrap_or_else(|panic| Failure::fault(EngineError::from_panic(&*panic).to_string()).into())
+    }
+
+    fn work(&self, worker: &mut Worker, dictionary: &mut Dictionary) -> Attempt {
         let mut loaded = Tick::new(0);
         let fill = |world: &mut World| {
             load(self.function, dictionary, self.request.dynamic_lds_bytes, world).map(|tick| loaded = tick)
         };
         let world = match worker.run(fill) {
             Ok(world) => world,
-            Err(failure) => return self.hand_back(failure),
+            Err(failure) => return failure.into(),
         };
-        let mut outcome = self.conclude(loaded, dictionary, world).unwrap_or_else(|failure| {
-            // The fault that these classes steer round lies beyond LLVM's scheduler too.
-            let kept = world.get_resource::<KeptOutOfVcc>().filter(|kept| !kept.0.is_empty());
-            let edits = kept.and_then(|kept| Edits::of_classes(self.function, &kept.0, dictionary).ok());
-            Outcome { edits, ..self.hand_back(failure) }
+        let result = self.conclude(loaded, dictionary, world);
+        // The fault that these classes steer round lies beyond LLVM's scheduler too.
+        let kept = world.get_resource::<KeptOutOfVcc>().filter(|kept| result.is_err() && !kept.0.is_empty());
+        let classes = kept.and_then(|kept| Edits::of_classes(self.function, &kept.0, dictionary).ok());
+        let measured = (!self.request.statistics.is_empty()).then(|| FunctionResult {
+            name: self.function.name.text().into_owned(),
+            diagnostics: world.resource::<Diagnostics>().0.clone(),
+            value: Measurement::take(world),
         });
-        if !self.request.statistics.is_empty() {
-            let failure = self.write_record(world, !outcome.is_handed_back).err();
-            outcome.messages.extend(failure.map(|message| (Level::Error, message)));
-        }
-        outcome
+        Attempt { result, classes, measured }
     }
 
     fn conclude(
@@ -115,49 +173,53 @@ impl Job<'_> {
         loaded: Tick,
         dictionary: &mut Dictionary,
         world: &mut World,
-    ) -> Result<Outcome, Failure> {
+    ) -> Result<(Edits, Vec<(Level, String)>), Failure> {
         let Diagnostics(diagnostics) = world.resource();
         if let Some(failure) = diagnostics.iter().find(|diagnostic| diagnostic.severity > Severity::Note) {
-            let by =
-                if failure.severity == Severity::Rejected { "the checker rejected the result: " } else { "" };
-            return Err(format!("{by}{}", failure.message).into());
+            return Err(match failure.severity {
+                Severity::Rejected => {
+                    Failure::fault(format!("the checker rejected the result: {}", failure.message))
+                }
+                _ => failure.message.as_str().into(),
+            });
         }
         if world.get_resource::<ScheduleSummary>().is_some_and(|summary| summary.iglp_regions > 0) {
             return Err(Failure::expected("it uses IGLP_OPT, which only LLVM's scheduler carries out"));
         }
-        if let Some(no_room) = world.get_resource::<NoRoom>() {
+        let allocation = world.get_resource::<Allocation>();
+        let is_allocated = matches!(allocation, Some(Allocation::Done(_)));
+        if let Some(no_room) =
+            world.get_resource::<NoRoom>().filter(|it| !is_allocated || it.file == File::Sgpr)
+        {
             return Err(Failure::expected(no_room.to_string()));
         }
         let name = self.function.name.text();
         let notes = diagnostics.iter().map(|note| format!("wavelift: in `{name}`: {}", note.message));
-        let messages = notes.map(|text| (Level::Remark, text)).collect();
-        let edits = Edits::since(loaded, self.function, dictionary, world)?;
-        Ok(Outcome { edits: Some(edits), is_handed_back: false, messages })
+        let mut messages: Vec<_> = notes.map(|text| (Level::Remark, text)).collect();
+        if let Some(Allocation::LeftToLlc(obstacle)) = allocation {
+            messages.push(self.left_to("allocator", &Failure::expected(obstacle.to_string())));
+        }
+        Ok((Edits::since(loaded, self.function, dictionary, world)?, messages))
     }
 
-    fn hand_back(&self, Failure { level, cause }: Failure) -> Outcome {
-        let pass = match self.request.pass {
-            PassKind::FixSgprCopies => "SGPR copy fix-up",
-            PassKind::VgprLiveRanges => "VGPR live-range pass",
-            PassKind::Schedule => "scheduler",
-        };
-        let text = format!("wavelift: `{}` is left to LLVM's own {pass}: {cause}", self.function.name.text());
-        Outcome { edits: None, is_handed_back: true, messages: vec![(level, text)] }
+    fn left_to(&self, pass: &str, Failure { level, cause, .. }: &Failure) -> (Level, String) {
+        (*level, format!("wavelift: `{}` is left to LLVM's own {pass}: {cause}", self.function.name.text()))
+    }
+
+    fn record(&self, measured: &FunctionResult<Measurement>, failure: Option<&Failure>) -> Record {
+        let record = Record::new(&self.function.file.text(), measured);
+        match failure {
+            Some(failure) => record.left_to_llc(&failure.cause),
+            None => record.scheduled_by(PLUGIN),
+        }
     }
 
     /// The compilers of a parallel build can share a file.
-    fn write_record(&self, world: &mut World, is_ours: bool) -> Result<(), String> {
-        let result = FunctionResult {
-            name: self.function.name.text().into_owned(),
-            diagnostics: world.resource::<Diagnostics>().0.clone(),
-            value: Measurement::take(world),
-        };
-        let mut record = Record::new(&self.function.file.text(), &result);
-        record.built_by = Some(if is_ours { PLUGIN } else { PLAIN_LLC }.to_owned());
-        record.after.take_if(|_| !is_ours);
+    fn write(&self, record: Record) -> Result<(), (Level, String)> {
         let path = Path::new(OsStr::from_bytes(&self.request.statistics));
-        wavelift::stats::append(path, &[record])
-            .map_err(|error| format!("wavelift: cannot write statistics to {}: {error}", path.display()))
+        wavelift::stats::append(path, &[record]).map_err(|error| {
+            (Level::Error, format!("wavelift: cannot write statistics to {}: {error}", path.display()))
+        })
     }
 }
 
@@ -169,8 +231,8 @@ mod tests {
     use super::*;
     use crate::fork::{Fork, request};
 
-    fn outcome_of(pipeline: fn(&RawRequest) -> Pipeline) -> (bool, Vec<(Level, String)>) {
-        let request = request(PassKind::Schedule);
+    fn outcome_of(pipeline: Pipelines) -> (bool, Vec<(Level, String)>) {
+        let request = request(PassKind::Allocate);
         let function = RawFunction { name: b"f"[..].into(), gpu: b"gfx942"[..].into(), ..Default::default() };
         let outcome =
             Job { request: &request, function: &function, vocabulary: &Fork::Renumbered }.run(pipeline);
@@ -186,17 +248,28 @@ mod tests {
         fn explode() {
             panic!("out of range");
         }
-        let outcome = outcome_of(|_| Pipeline::none().then("explode", explode));
+        let outcome = outcome_of(|_, _| Pipeline::none().then("explode", explode));
         assert_eq!(outcome, handed_back("internal error: out of range"));
-        assert_eq!(outcome_of(|_| Pipeline::none()), (true, Vec::new()));
+        assert_eq!(outcome_of(|_, _| Pipeline::none()), (true, Vec::new()));
+    }
+
+    fn reject(mut diagnostics: ResMut<Diagnostics>) {
+        diagnostics.report(Severity::Rejected, Span::EMPTY, "a load passed a store");
+    }
+
+    #[test]
+    fn a_rejected_allocation_leaves_the_schedule() {
+        let outcome = outcome_of(|pass, _| match pass {
+            PassKind::Allocate => Pipeline::none().then("reject", reject),
+            _ => Pipeline::none(),
+        });
+        let warning = "wavelift: `f` is left to LLVM's own allocator: the checker rejected the result: a load passed a store";
+        assert_eq!(outcome, (true, vec![(Level::Warning, warning.to_owned())]));
     }
 
     #[test]
     fn a_rejected_result_is_not_applied() {
-        fn reject(mut diagnostics: ResMut<Diagnostics>) {
-            diagnostics.report(Severity::Rejected, Span::EMPTY, "a load passed a store");
-        }
-        let outcome = outcome_of(|_| Pipeline::none().then("reject", reject));
+        let outcome = outcome_of(|_, _| Pipeline::none().then("reject", reject));
         assert_eq!(outcome, handed_back("the checker rejected the result: a load passed a store"));
     }
 }

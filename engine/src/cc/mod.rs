@@ -32,8 +32,10 @@ const IR_FILE: &str = "wavelift-module.ll";
 /// Runs compilers' commands.
 #[derive(Clone)]
 pub struct Launcher {
-    /// The scheduling pipeline.
+    /// The pipeline that schedules, and perhaps allocates.
     pub pipeline: Pipeline,
+    /// As [`Compiler::fallback`].
+    pub fallback: Option<Pipeline>,
     /// The llc to use, in the place of the one beside clang.
     pub llc: Option<PathBuf>,
     /// The longest that one run of llc may take.
@@ -149,6 +151,7 @@ impl Launcher {
                 emit: job.emit,
                 read: job.read_options(),
                 pipelines: vec![("default".to_owned(), self.pipeline.clone())],
+                fallback: self.fallback.clone(),
                 tries_plain_llc: false,
                 reads_allocations: true,
             };

@@ -11,7 +11,7 @@ use wavelift::cc::{Launched, Launcher, Unchanged, may_generate_gpu_code};
 use wavelift::stats::{Log, Record};
 
 use super::console::tell;
-use super::options::SchedulerOptions;
+use super::options::CodeOptions;
 use super::summary::function_line;
 use super::{Failure, Outcome};
 
@@ -48,14 +48,14 @@ pub struct Cc {
     #[arg(required = true, trailing_var_arg = true, value_name = "COMPILER")]
     command: Vec<OsString>,
     #[command(flatten)]
-    scheduler: SchedulerOptions,
+    code: CodeOptions,
 }
 
 #[derive(Parser)]
 #[command(name = "WAVELIFT_OPTIONS", no_binary_name = true, disable_help_flag = true)]
 struct Environment {
     #[command(flatten)]
-    scheduler: SchedulerOptions,
+    code: CodeOptions,
 }
 
 fn variable(name: &str) -> Option<OsString> {
@@ -76,11 +76,12 @@ impl Cc {
     pub fn run(mut self) -> Outcome {
         if let Some(options) = variable("WAVELIFT_OPTIONS") {
             let parsed = Environment::try_parse_from(options.to_string_lossy().split_whitespace());
-            self.scheduler = parsed.unwrap_or_else(|error| error.exit()).scheduler;
+            self.code = parsed.unwrap_or_else(|error| error.exit()).code;
         }
         self.verbose |= is_on("WAVELIFT_LOG");
         let launcher = Launcher {
-            pipeline: self.scheduler.pipeline(wavelift::Pipeline::schedule),
+            pipeline: self.code.pipeline(),
+            fallback: self.code.fallback(),
             llc: self.llc.clone(),
             limit: Duration::from_secs(self.timeout),
             has_colours: io::stderr().is_terminal() && variable("TERM").is_some_and(|term| term != "dumb"),

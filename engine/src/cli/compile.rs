@@ -10,7 +10,7 @@ use wavelift::batch::{Accept, Digest, is_standard_stream, uncompressed_name};
 use wavelift::llc::{CompileError, Compiler, Emit, Plugin, Source, Toolchain};
 
 use super::named_targets::{are_asked_for, contradictions};
-use super::options::{BatchOptions, SchedulerOptions, TargetOptions};
+use super::options::{BatchOptions, CodeOptions, TargetOptions};
 use super::run::{Done, Input, Run, write};
 use super::{Failure, Outcome};
 
@@ -31,7 +31,7 @@ pub struct Compile {
     /// Do not also build with plain llc, whose build is kept where ours is worse or is launched differently
     #[arg(long, conflicts_with = "search")]
     no_guard: bool,
-    /// Run all three passes inside llc, through this libwavelift_llvm.so
+    /// Run all passes inside llc, through this libwavelift_llvm.so
     #[arg(long, value_name = "FILE", conflicts_with_all = ["search", "no_check"])]
     plugin: Option<PathBuf>,
     /// The llc of LLVM 19 to 24 [default: llc-22, llc, ROCm's or another llc-N, whichever suits first]
@@ -48,7 +48,7 @@ pub struct Compile {
     #[arg(last = true, value_name = "LLC_FLAGS", help_heading = "LLVM")]
     llc_flags: Vec<OsString>,
     #[command(flatten)]
-    scheduler: SchedulerOptions,
+    code: CodeOptions,
     #[command(flatten)]
     target: TargetOptions,
 }
@@ -61,7 +61,8 @@ impl Compile {
             return Err(Failure::usage("the output is binary, and standard output is a terminal"));
         }
         let find_plugin = |file: &PathBuf| {
-            Plugin::new(file, self.scheduler.settings(Default::default()))
+            Plugin::new(file, self.code.scheduler.settings(Default::default()))
+                .map(|plugin| plugin.allocating(!self.code.no_allocate))
                 .map_err(|error| Failure::run(format!("cannot find the plugin {}: {error}", file.display())))
         };
         let plugin = self.plugin.as_ref().map(find_plugin).transpose()?;
@@ -81,9 +82,10 @@ impl Compile {
             emit,
             read: self.target.read_options(),
             pipelines: match self.search {
-                true => self.scheduler.search_pipelines(),
-                false => vec![("default".to_owned(), self.scheduler.pipeline(wavelift::Pipeline::schedule))],
+                true => self.code.search_pipelines(),
+                false => vec![("default".to_owned(), self.code.pipeline())],
             },
+            fallback: self.code.fallback(),
             tries_plain_llc: self.search,
             reads_allocations: self.batch.stats.is_some() || self.batch.verbose,
         };

@@ -5,14 +5,11 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde::Serialize;
-use wavelift::llc::{Figures, Objection, PLAIN_LLC, read_target};
-use wavelift::stats::{Allocation, Log, Record, read_records};
+use wavelift::llc::{Figures, Objection, read_target};
+use wavelift::stats::{Allocation, ENGINE, Log, Record, read_records};
 
 use super::console::print;
 use super::{Failure, Outcome};
-
-/// How `built_by` names the build in OURS.
-const OURS: &str = "wavelift";
 
 #[derive(Args)]
 #[command(after_help = "Example:
@@ -41,6 +38,9 @@ pub struct Guard {
     /// What `opt --stats` wrote for OURS, to complete those records
     #[arg(long, value_name = "FILE", requires = "stats")]
     scheduled: Option<PathBuf>,
+    /// Why OURS is missing or has llc's allocation, for those records
+    #[arg(long, value_name = "TEXT", requires = "stats", allow_hyphen_values = true)]
+    why_llc: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -101,18 +101,21 @@ impl Guard {
             Some(path) => read_records(&read(path)?).map_err(|error| failure(path, error))?,
             None => Vec::new(),
         };
-        let (kept, built_by) =
-            if verdict.accepted { (&verdict.ours, OURS) } else { (&verdict.plain, PLAIN_LLC) };
+        let kept = if verdict.accepted { &verdict.ours } else { &verdict.plain };
         let complete = |&Function { function, allocation, .. }: &Function| {
             let known = scheduled.iter().find(|record| record.function == function).cloned();
-            let record = known.unwrap_or_else(|| Record::unmeasured(&file, function, gpu));
-            Record {
-                file: file.clone(),
-                after: record.after.filter(|_| verdict.accepted),
-                built_by: Some(built_by.to_owned()),
-                allocation: Some(allocation),
-                ..record
+            let mut record = known.unwrap_or_else(|| Record::unmeasured(&file, function, gpu));
+            if let Some(why) = &self.why_llc {
+                record = record.allocated_by_llc(why);
             }
+            record = match &verdict.objection {
+                Some(objection) => record.left_to_llc(objection),
+                None if !verdict.accepted => record.left_to_llc("wavelift has made no build"),
+                // Nothing else says who allocated OURS.
+                None if self.scheduled.is_none() => Record { built_by: Some(ENGINE.to_owned()), ..record },
+                None => record.scheduled_by(ENGINE),
+            };
+            Record { file: file.clone(), allocation: Some(allocation), ..record }
         };
         let records: Vec<_> = kept.iter().map(complete).collect();
         let written = Log::open(path).and_then(|log| log.add(&file, &records).and_then(|()| log.finish()));

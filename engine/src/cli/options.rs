@@ -84,14 +84,6 @@ impl SchedulerOptions {
         self.applied_to(ScheduleOptions::default(), steps)
     }
 
-    /// The pipelines for `--search`, each under these options as well.
-    pub fn search_pipelines(&self) -> Vec<(String, Pipeline)> {
-        let settings = ScheduleOptions::search_settings().into_iter();
-        settings
-            .map(|(name, setting)| (name.to_owned(), self.applied_to(setting, Pipeline::schedule)))
-            .collect()
-    }
-
     /// `options` with these on top.
     pub fn settings(&self, mut options: ScheduleOptions) -> ScheduleOptions {
         if let EffortName::High = self.effort {
@@ -109,6 +101,40 @@ impl SchedulerOptions {
         (dropped.collect::<Vec<_>>().into_iter())
             .try_fold(pipeline, Pipeline::without)
             .expect("the steps are the pipeline's own")
+    }
+}
+
+/// For the commands that generate code.
+#[derive(Args)]
+#[command(next_help_heading = "Scheduler")]
+pub struct CodeOptions {
+    #[command(flatten)]
+    pub scheduler: SchedulerOptions,
+    /// Only schedule, and leave the vector registers to llc's allocator
+    #[arg(long)]
+    pub no_allocate: bool,
+}
+
+impl CodeOptions {
+    fn steps(&self) -> Steps {
+        if self.no_allocate { Pipeline::schedule } else { Pipeline::allocate }
+    }
+
+    pub fn pipeline(&self) -> Pipeline {
+        self.scheduler.pipeline(self.steps())
+    }
+
+    /// The pipeline for the functions whose allocation is given up.
+    pub fn fallback(&self) -> Option<Pipeline> {
+        (!self.no_allocate).then(|| self.scheduler.pipeline(Pipeline::schedule))
+    }
+
+    /// The pipelines for `--search`, each under these options as well.
+    pub fn search_pipelines(&self) -> Vec<(String, Pipeline)> {
+        let named =
+            |(name, setting): (&str, _)| (name.to_owned(), self.scheduler.applied_to(setting, self.steps()));
+        let fallback = self.fallback().map(|pipeline| ("no-allocate".to_owned(), pipeline));
+        ScheduleOptions::search_settings().into_iter().map(named).chain(fallback).collect()
     }
 }
 

@@ -1,7 +1,7 @@
 //! What `opt` and `compile` say at the end.
 
 use wavelift::llc::PLAIN_LLC;
-use wavelift::stats::{Allocation, Pressure, Record};
+use wavelift::stats::{Allocation, Assigned, Pressure, Record, SWITCHED_OFF};
 
 /// Up to so many functions get a line each.
 pub const SMALL_RUN: usize = 12;
@@ -16,10 +16,12 @@ pub fn function_line(record: &Record) -> String {
         (None, Some(before), Some(after)) => before_and_after(before, after),
         _ => counted(record.instructions, "instruction"),
     };
-    let remark = match record.built_by.as_deref() {
-        Some(PLAIN_LLC) => " (plain llc)",
-        _ if record.rejected => " (rejected, so unchanged)",
-        _ => "",
+    let remark = match (record.built_by.as_deref(), &record.why_llc, record.assigned) {
+        (Some(PLAIN_LLC), ..) => " (plain llc)".to_owned(),
+        (None, ..) if record.rejected => " (rejected, so unchanged)".to_owned(),
+        (_, Some(why), _) if why != SWITCHED_OFF => format!(" (llc's allocator: {why})"),
+        (None, _, Some(registers)) => format!("; allocated {}", assigned(registers)),
+        _ => String::new(),
     };
     format!("{} ({}): {figures}{remark}", record.function.escape_debug(), record.gpu)
 }
@@ -31,6 +33,11 @@ fn before_and_after(before: &Pressure, after: &Pressure) -> String {
     parts.extend((before.agpr + after.agpr > 0).then(|| pair("AGPRs", |it| it.agpr)));
     parts.extend([pair("SGPRs", |it| it.sgpr), pair("occupancy", |it| it.occupancy)]);
     parts.join(", ")
+}
+
+fn assigned(Assigned { vgpr, agpr, vgpr_spills }: Assigned) -> String {
+    let agprs = if agpr > 0 { format!(" and {}", counted(agpr as usize, "AGPR")) } else { String::new() };
+    format!("{}{agprs}, with {vgpr_spills} spilled", counted(vgpr as usize, "VGPR"))
 }
 
 fn allocated(allocation: &Allocation) -> String {
@@ -57,8 +64,11 @@ pub fn totals(records: &[Record]) -> String {
         let down = count(&|record| waves(record).is_some_and(|(before, after)| after < before));
         parts.push(format!("occupancy by pressure up in {up} and down in {down}"));
     }
+    let is_plain = |record: &Record| record.built_by.as_deref() == Some(PLAIN_LLC);
     let others = [
-        (count(&|record| record.built_by.as_deref() == Some(PLAIN_LLC)), "built by plain llc"),
+        (count(&Record::is_allocated_by_engine), "allocated by wavelift"),
+        (count(&|record| record.why_llc.is_some() && !is_plain(record)), "left to llc's allocator"),
+        (count(&is_plain), "built by plain llc"),
         (count(&|record| record.rejected), "rejected"),
     ];
     parts

@@ -4,7 +4,9 @@ use ahash::AHashMap;
 use rayon::prelude::*;
 
 use super::descriptor::set_user_sgpr_count;
+use super::mix::{Cause, Mixer};
 use super::process::Printed;
+use super::scheduled::Scheduled;
 use super::source::Machine;
 use super::{Compiler, Emit, Figures, Objection, Source, ToolError, choose};
 use crate::stats::Allocation;
@@ -52,8 +54,8 @@ pub(super) struct Build {
     pub allocations: Vec<(String, Allocation)>,
     /// What the guard had against the candidates that lost.
     pub objections: Vec<Objection>,
-    /// The functions of our build that have LLVM's schedule.
-    pub handed_back: Vec<String>,
+    /// The first candidate, if it has given functions back to llc. It may have lost all the same.
+    pub mixed: Option<Scheduled>,
 }
 
 /// The occupancy that each function has at most. llc does not know of the LDS that is allocated at launch.
@@ -67,14 +69,14 @@ pub(super) fn cap_occupancy(allocations: &mut [(String, Allocation)], ceilings: 
 }
 
 impl Compiler {
-    /// `hand_back` gives the first candidate's input with LLVM's schedules of some functions.
+    /// `first` is what the first candidate was made from, and the means to give its functions back to llc.
     pub(super) fn build(
         &self,
         machine: &Machine,
         candidates: &[Candidate],
         rule: Rule,
         ceilings: &Ceilings,
-        hand_back: impl FnOnce(&[String]) -> Option<String>,
+        first: Option<(&Scheduled, &Mixer)>,
     ) -> Result<Build, ToolError> {
         let needs_figures = candidates.len() > 1 || self.emit == Emit::Asm || self.reads_allocations;
         let try_one = |candidate: &Candidate| {
@@ -86,33 +88,45 @@ impl Compiler {
         let tried = if needs_figures { candidates } else { &[] };
         // Beside another compiler, someone is waiting for this one module. Ours mostly wins, so it is emitted at once.
         let is_urgent = self.emit != Emit::Asm && matches!(candidates, [_, plain] if plain.alone.is_some());
-        let (trials, mut first): (Vec<Result<_, ToolError>>, _) = rayon::join(
+        let (trials, early): (Vec<Result<_, ToolError>>, _) = rayon::join(
             || tried.par_iter().with_max_len(1).map(try_one).collect(),
             || is_urgent.then(|| self.emit(machine, &candidates[0], None)),
         );
         let (mut assemblies, mut figures): (Vec<_>, Vec<_>) = trials.into_iter().collect::<Result<_, _>>()?;
 
-        let (winner, objections) = pick(&figures, rule);
-        first = first.filter(|_| winner == 0);
-        let finish = |candidate: &Candidate, assembly, allocations, handed_back| {
-            let (built_by, tried, objections) =
-                (candidate.name.to_owned(), candidates.len(), objections.clone());
-            let printed = first.unwrap_or_else(|| self.emit(machine, candidate, assembly))?;
-            Ok(Build { built_by, tried, printed, allocations, objections, handed_back })
-        };
-        if let [ours, .., plain] = &figures[..]
-            && winner == candidates.len() - 1
-            && let Some(worse) = ours.few_that_are_worse(plain)
-            && let Some(mir) = hand_back(&worse)
-            && let mixed = (Candidate { input: mir.as_bytes(), ..candidates[0].clone() })
-            && let Ok((assembly, result)) = try_one(&mixed)
-            && pick(&[result.clone(), plain.clone()], rule).0 == 0
+        let (winner, mut objections) = pick(&figures, rule);
+        let (tried, mut mixed) = (candidates.len(), None);
+        if let ([ours, .., plain], Some((first, mixer))) = (&figures[..], first)
+            && winner == tried - 1
         {
-            return finish(&mixed, Some(assembly), result.allocations, worse);
+            let (mut ours, counts) = (ours.clone(), candidates[0].user_sgpr_counts);
+            for retreat in [to_llcs_allocator, to_llvms_scheduler] {
+                let Some(next) = retreat(mixer, mixed.as_ref().unwrap_or(first), &ours, plain) else {
+                    continue;
+                };
+                let Ok((assembly, result)) = try_one(&next.candidate(counts)) else { continue };
+                let (winner, latest) = pick(&[result.clone(), plain.clone()], rule);
+                if winner == 0 {
+                    let printed = self.emit(machine, &next.candidate(counts), Some(assembly))?;
+                    let (built_by, allocations) = (next.name.clone(), result.allocations);
+                    return Ok(Build {
+                        built_by,
+                        tried,
+                        printed,
+                        allocations,
+                        objections,
+                        mixed: Some(next),
+                    });
+                }
+                objections.splice(..0, latest);
+                (ours, mixed) = (result, Some(next));
+            }
         }
         let assembly = needs_figures.then(|| assemblies.swap_remove(winner));
         let allocations = if needs_figures { figures.swap_remove(winner).allocations } else { Vec::new() };
-        finish(&candidates[winner], assembly, allocations, Vec::new())
+        let kept = &candidates[winner];
+        let printed = early.filter(|_| winner == 0).unwrap_or_else(|| self.emit(machine, kept, assembly))?;
+        Ok(Build { built_by: kept.name.to_owned(), tried, printed, allocations, objections, mixed })
     }
 
     /// The output of a candidate, whose `assembly` may be known.
@@ -156,6 +170,24 @@ impl Compiler {
         let common = machine.arguments.iter().map(String::as_str).chain(["-O3"]);
         self.tools.llc(common.chain(arguments.iter().copied()), input)
     }
+}
+
+/// The functions that the guard objects to keep only our schedule; or all do, if the build has lost on points.
+fn to_llcs_allocator(mixer: &Mixer, build: &Scheduled, ours: &Figures, plain: &Figures) -> Option<Scheduled> {
+    let (objection_to, is_allowed) = (ours.objections(plain), ours.objection(plain).is_none());
+    mixer.with_llcs_allocator(build, Cause::Worse, |function| match is_allowed {
+        true => Some("with wavelift's allocation, plain llc's build is better".to_owned()),
+        false => objection_to(function).map(|objection| objection.to_string()),
+    })
+}
+
+fn to_llvms_scheduler(
+    mixer: &Mixer,
+    build: &Scheduled,
+    ours: &Figures,
+    plain: &Figures,
+) -> Option<Scheduled> {
+    mixer.with_llvms_schedules(build, ours.few_that_are_worse(plain)?)
 }
 
 /// The index of the build to keep, and the guard's objections to the others.

@@ -85,6 +85,18 @@ impl Figures {
             .any(|(name, (fault, _))| *fault == AllocatorFault::BeforeJoin && self.fault(name).is_none())
     }
 
+    /// What the guard has against each function. Another launch interface counts against all.
+    pub(super) fn objections<'a>(&'a self, plain: &'a Self) -> impl Fn(&str) -> Option<Objection> + 'a {
+        let interface = self.interface.difference(&plain.interface).map(Objection::Interface);
+        let losses: AHashMap<_, _> =
+            self.losses(plain).filter_map(|(name, loss)| Some((name.as_str(), loss?))).collect();
+        move |function| {
+            let worse =
+                |loss: &String| Objection::Worse { function: function.to_owned(), loss: loss.clone() };
+            interface.clone().or_else(|| losses.get(function).map(worse))
+        }
+    }
+
     /// The functions that are worse than in `plain`, if that is the only objection and others are not.
     pub(super) fn few_that_are_worse(&self, plain: &Self) -> Option<Vec<String>> {
         let (worse, fine): (Vec<_>, Vec<_>) = self.losses(plain).partition(|(_, loss)| loss.is_some());

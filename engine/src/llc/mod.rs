@@ -1,9 +1,9 @@
 //! From IR to code, with llc on both sides of the engine.
 //!
-//! llc runs up to its scheduler and prints MIR; the engine schedules that; a second llc, with its
-//! scheduler off, allocates registers and emits the code. llc also builds the module alone, and that build
-//! is kept if the guard has an [`Objection`] to ours. Among several of ours, [`choose`] picks one by what
-//! the allocator really needed.
+//! llc runs up to its scheduler and prints MIR; the engine schedules that and allocates its vector registers;
+//! a second llc, with its scheduler off, allocates the rest and emits the code. llc also builds the module alone.
+//! If the guard has an [`Objection`] to ours, our schedule with llc's allocator is tried, and then the plain
+//! build is kept. Among several of ours, [`choose`] picks one by what the final code really needs.
 
 mod assembly;
 mod build;
@@ -18,6 +18,7 @@ mod mix;
 mod plan;
 mod plugin;
 mod process;
+mod scheduled;
 mod source;
 mod toolchain;
 
@@ -26,21 +27,23 @@ use std::path::Path;
 use ahash::AHashMap;
 
 pub use assembly::read_allocations;
-use build::{Alone, Candidate, Ceilings, NO_SCHEDULER, RESUME};
+use build::{Alone, Build, Candidate, Ceilings, RESUME};
 pub use choose::choose;
 pub use faults::AllocatorFault;
 pub use guard::{Figures, Objection};
 pub use interface::Interface;
 pub use launch::read_target;
+use mix::{Cause, Mixer};
 use plan::Plan;
 pub use plugin::{PLUGIN, Plugin, PluginBuild};
 pub(crate) use process::{Printed, run as run_tool};
+use scheduled::Scheduled;
 use source::Machine;
 pub use source::Source;
 pub use toolchain::{LLVM_VERSION, ToolError, Toolchain};
 
 use crate::mir::{Loss, LossKind, Module, ReadOptions};
-use crate::stats::{Allocation, Measurement, Record};
+use crate::stats::{Allocation, Allocator, Measurement, Record};
 use crate::{Engine, EngineError, FunctionResult, Message, Pipeline};
 
 /// How [`Compiled::built_by`] names a build without the engine.
@@ -101,8 +104,11 @@ pub struct Compiler {
     pub emit: Emit,
     /// The GPU for modules that name none.
     pub read: ReadOptions,
-    /// The scheduling pipelines to try, with their names.
+    /// The pipelines to try, with their names. Each schedules, and may allocate.
     pub pipelines: Vec<(String, Pipeline)>,
+    /// A pipeline that only schedules. It takes the functions whose allocation the checker rejects, llc cannot
+    /// finish or the guard objects to, before plain llc does.
+    pub fallback: Option<Pipeline>,
     /// Whether plain llc's build is kept wherever it is better, and not only where the guard objects. With
     /// several pipelines, and on IR with calls, it always is.
     pub tries_plain_llc: bool,
@@ -120,7 +126,7 @@ pub struct Compiled {
     /// What the engine made of each function: with that pipeline, or else with the first. Empty if it could not
     /// take the module.
     pub functions: Vec<FunctionResult<Measurement>>,
-    /// What llc's allocator really needed for each function.
+    /// What each function's final code really needs.
     pub allocations: Vec<(String, Allocation)>,
     /// What the passes and llc said, and why this build was kept.
     pub messages: Vec<Message>,
@@ -128,6 +134,8 @@ pub struct Compiled {
     pub handed_back: Vec<String>,
     /// The standard error of the program that emitted the code.
     pub(crate) said: String,
+    /// Why functions were left to plain llc.
+    why_plain: String,
     gpu: &'static str,
 }
 
@@ -137,13 +145,10 @@ impl Compiled {
         let allocations: AHashMap<_, _> =
             self.allocations.iter().map(|(name, figures)| (name, *figures)).collect();
         let complete = |record: Record| {
-            let built_by =
-                if self.handed_back.contains(&record.function) { PLAIN_LLC } else { &self.built_by };
-            Record {
-                built_by: Some(built_by.to_owned()),
-                allocation: allocations.get(&record.function).copied(),
-                after: record.after.filter(|_| built_by != PLAIN_LLC),
-                ..record
+            let record = Record { allocation: allocations.get(&record.function).copied(), ..record };
+            match self.built_by == PLAIN_LLC || self.handed_back.contains(&record.function) {
+                true => record.left_to_llc(&self.why_plain),
+                false => record.scheduled_by(&self.built_by),
             }
         };
         if self.functions.is_empty() {
@@ -154,19 +159,11 @@ impl Compiled {
     }
 }
 
-/// A module after one pipeline.
-struct Scheduled<'a> {
-    name: &'a str,
-    mir: String,
-    functions: Vec<FunctionResult<Measurement>>,
-    losses: Vec<(String, Loss)>,
-}
-
 impl Compiler {
     /// Compiles one module.
     ///
     /// Plain llc's build is kept if the guard objects to the engine's, if the checker rejects a function, or if
-    /// the engine or llc fails on the way through MIR. The messages then say why.
+    /// the engine or llc fails on the way through MIR, and [`Self::fallback`] does no better. The messages say why.
     pub fn compile(&self, source: &Source) -> Result<Compiled, CompileError> {
         self.compile_by(Plan::Guarded, source, None)
     }
@@ -195,62 +192,104 @@ impl Compiler {
         let resumed = given.as_ref().map(|module| Resumable::new(module, &machine)).transpose()?;
         let has_ir = given.is_none();
         let unscheduled = given.map_or_else(|| self.select(source, &machine), |module| Ok(Ok(module)))?;
-        let (mut scheduled, mut plan) = match &unscheduled {
-            Ok(module) => match self.schedule(module, &machine, usual, has_ir) {
+        let mixer = unscheduled.as_ref().map(|module| Mixer::new(self, &machine, module));
+        let (mut scheduled, mut plan) = match &mixer {
+            Ok(mixer) => match self.schedule(mixer, &machine, usual, has_ir) {
                 Err(error) if has_ir => (Vec::new(), Plan::without(error)),
                 other => other?,
             },
-            Err(plan) => (Vec::new(), plan.clone()),
+            Err(plan) => (Vec::new(), Plan::clone(plan)),
         };
-        let unscheduled = unscheduled.as_ref().ok();
-        let hand_back = |names: &[String]| {
-            self.with_llvms_schedules(&machine, unscheduled?, &scheduled.first()?.mir, names)
-        };
-
         let plain = match &resumed {
             Some(resumed) => resumed.candidate(PLAIN_LLC),
             None => Candidate { alone, ..Candidate::plain(PLAIN_LLC, source) },
         };
+        let mixer = mixer.ok();
+        let build = loop {
+            match self.build_as_planned(&machine, &plan, &scheduled, &plain, mixer.as_ref()) {
+                // Under a very low limit, llc can run out of registers in one build and not in another.
+                Err(error @ (ToolError::Failed { .. } | ToolError::NoDescriptor { .. }))
+                    if plan.needs_engine() =>
+                {
+                    let why = format!("llc could not finish wavelift's build: {error}");
+                    let retreat = |ours| {
+                        mixer.as_ref()?.with_llcs_allocator(ours, Cause::Failure, |_| Some(why.clone()))
+                    };
+                    match scheduled.iter().find_map(retreat) {
+                        Some(unallocated) => scheduled = vec![unallocated],
+                        None => plan = Plan::after_failure(&why),
+                    }
+                }
+                other => break other?,
+            }
+        };
+        let given = unscheduled.as_ref().ok().filter(|_| !has_ir);
+        Ok(self.conclude(build, plan, scheduled, given, machine.target.gpu()))
+    }
+
+    fn build_as_planned(
+        &self,
+        machine: &Machine,
+        plan: &Plan,
+        scheduled: &[Scheduled],
+        plain: &Candidate,
+        mixer: Option<&Mixer>,
+    ) -> Result<Build, ToolError> {
         let counts = scheduled.first().map(|first| user_sgpr_counts(&first.losses)).unwrap_or_default();
         let ours = scheduled.iter().filter(|_| plan.needs_engine()).map(|each| each.candidate(&counts));
-        let candidates: Vec<_> = ours.chain([plain]).collect();
-        let (ours, plain) = candidates.split_at(candidates.len() - 1);
+        let candidates: Vec<_> = ours.chain(plan.needs_plain_llc().then(|| plain.clone())).collect();
         let functions =
             scheduled.iter().flat_map(|each| &each.functions).filter(|_| self.read.dynamic_lds_bytes > 0);
         let ceilings: Ceilings =
             functions.map(|function| (&*function.name, function.value.max_waves)).collect();
+        self.build(machine, &candidates, plan.rule(), &ceilings, scheduled.first().zip(mixer))
+    }
 
-        let planned = if plan.needs_plain_llc() { &candidates } else { ours };
-        let build = match self.build(&machine, planned, plan.rule(), &ceilings, hand_back) {
-            // Under a very low limit, the allocator can run out of registers in one order and not in another.
-            Err(error @ (ToolError::Failed { .. } | ToolError::NoDescriptor { .. }))
-                if plan.needs_engine() =>
-            {
-                plan = Plan::after_failure(&format!("llc could not finish wavelift's build: {error}"));
-                self.build(&machine, plain, plan.rule(), &ceilings, |_| None)?
-            }
-            other => other?,
-        };
-
+    /// `given` is the input, if the user has seen it as MIR.
+    fn conclude(
+        &self,
+        build: Build,
+        plan: Plan,
+        mut scheduled: Vec<Scheduled>,
+        given: Option<&Module>,
+        gpu: &'static str,
+    ) -> Compiled {
+        let (explanation, is_plain) = (plan.explain(&build), build.built_by == PLAIN_LLC);
         let is_shown = |each: &Scheduled| each.is_rejected() || each.name == build.built_by;
-        let shown = scheduled.iter().position(is_shown).unwrap_or(0);
-        let functions = scheduled.get_mut(shown).map(|each| std::mem::take(&mut each.functions));
-        let functions = functions.unwrap_or_default();
-        let mut messages = Message::of_functions(&functions, unscheduled.filter(|_| !has_ir));
-        messages.retain(|message| build.built_by != PLAIN_LLC || message.is_error());
-        messages.extend(plan.explain(&build));
+        let place = scheduled.iter().position(is_shown).unwrap_or(0);
+        // A fault of the engine is told even if it is in a build that lost.
+        let others = scheduled.iter().enumerate().filter(|&(index, _)| index != place);
+        let faults: Vec<_> =
+            others.flat_map(|(_, each)| &each.messages).filter(|each| each.is_error()).cloned().collect();
+        let shown = build.mixed.or_else(|| (place < scheduled.len()).then(|| scheduled.swap_remove(place)));
+        let (mut functions, mut handed_back, retreats) =
+            shown.map(|shown| (shown.functions, shown.handed_back, shown.messages)).unwrap_or_default();
+        handed_back.retain(|_| !is_plain);
+        if self.fallback.is_some() && self.pipelines.len() > 1 && !is_plain {
+            for function in &mut functions {
+                let why = || Allocator::Llc("the search found that build best".to_owned());
+                function.value.allocator.get_or_insert_with(why);
+            }
+        }
+
+        let mut messages = Message::of_functions(&functions, given);
+        messages.extend(retreats.into_iter().chain(faults));
+        messages.retain(|message| !is_plain || message.is_error());
+        let why_plain = explanation.as_ref().map(|message| message.text.clone()).unwrap_or_default();
+        messages.extend(explanation);
         let warnings = build.printed.warnings.trim();
         messages.extend((!warnings.is_empty()).then(|| Message::note(format!("llc says: {warnings}"))));
-        Ok(Compiled {
+        Compiled {
             code: build.printed.output,
             built_by: build.built_by,
             functions,
             allocations: build.allocations,
             messages,
-            handed_back: build.handed_back,
+            handed_back,
             said: build.printed.warnings,
-            gpu: machine.target.gpu(),
-        })
+            why_plain,
+            gpu,
+        }
     }
 
     /// Takes IR to the scheduler. Plain llc may still build what fails on the way, and the inner error says why.
@@ -273,18 +312,22 @@ impl Compiler {
     /// The result of each pipeline, unless an earlier one gave the same, and what to do with them.
     fn schedule(
         &self,
-        module: &Module,
+        mixer: &Mixer,
         machine: &Machine,
         usual: Plan,
         has_ir: bool,
-    ) -> Result<(Vec<Scheduled<'_>>, Plan), EngineError> {
+    ) -> Result<(Vec<Scheduled>, Plan), EngineError> {
         let mut distinct: Vec<Scheduled> = Vec::new();
         for (name, pipeline) in &self.pipelines {
-            let engine = Engine::new(pipeline.clone(), machine.read.clone());
-            let optimised = engine.optimise_despite_losses(module, Measurement::take)?;
-            let mir = optimised.text(module);
-            let next = Scheduled { name, mir, functions: optimised.functions, losses: optimised.losses };
-            if next.is_rejected() || distinct.iter().all(|earlier| earlier.mir != next.mir) {
+            let next = match Scheduled::new(name, pipeline, mixer.selected, &machine.read) {
+                Ok(next) => mixer.after_rejection(&next).unwrap_or(next),
+                Err(error @ EngineError::Panic(_)) => {
+                    Scheduled { name: name.clone(), ..mixer.after_panic(&error.to_string()).ok_or(error)? }
+                }
+                Err(error) => return Err(error),
+            };
+            let has_fault = next.is_rejected() || !next.messages.is_empty();
+            if has_fault || distinct.iter().all(|earlier| earlier.mir != next.mir) {
                 distinct.push(next);
             }
         }
@@ -309,17 +352,6 @@ impl Compiler {
         } else {
             usual
         }
-    }
-}
-
-impl Scheduled<'_> {
-    fn candidate<'a>(&'a self, user_sgpr_counts: &'a [(String, u32)]) -> Candidate<'a> {
-        let arguments = [&RESUME[..], &[NO_SCHEDULER]].concat();
-        Candidate { name: self.name, arguments, input: self.mir.as_bytes(), user_sgpr_counts, alone: None }
-    }
-
-    fn is_rejected(&self) -> bool {
-        self.functions.iter().any(FunctionResult::is_rejected)
     }
 }
 

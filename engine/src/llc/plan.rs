@@ -3,6 +3,7 @@
 use wavelift_components::Severity;
 
 use super::build::{Build, Rule};
+use super::scheduled::first_and_more;
 use super::{Objection, PLAIN_LLC};
 use crate::mir::without_advice;
 use crate::{EngineError, Message};
@@ -57,7 +58,9 @@ impl Plan {
 
     /// Why this build was kept, unless it is the engine's as a matter of course.
     pub fn explain(self, build: &Build) -> Option<Message> {
-        let Build { built_by, tried, objections, handed_back, .. } = build;
+        let Build { built_by, tried, objections, mixed, .. } = build;
+        let handed_back =
+            mixed.as_ref().filter(|_| built_by != PLAIN_LLC).map(|mixed| &mixed.handed_back[..]);
         let kept =
             if built_by == PLAIN_LLC { "plain llc's".to_owned() } else { format!("wavelift's ({built_by})") };
         if let Some(fault) = objections.iter().find(|objection| matches!(objection, Objection::Interface(_)))
@@ -66,11 +69,14 @@ impl Plan {
         }
         let text = match self {
             Self::PlainLlc(message) => return Some(message),
-            _ if !handed_back.is_empty() => {
-                let others = Some(handed_back.len() - 1).filter(|&count| count > 0);
-                let others = others.map(|count| format!(" and {count} more")).unwrap_or_default();
-                format!("`{}`{others} went to LLVM's scheduler: {}", handed_back[0], objections.first()?)
+            _ if let Some(names @ [first, ..]) = handed_back => {
+                format!(
+                    "{} went to LLVM's scheduler: {}",
+                    first_and_more(first, names.len()),
+                    objections.first()?
+                )
             }
+            Self::Unguarded | Self::Guarded if built_by != PLAIN_LLC => return None,
             Self::Unguarded | Self::Guarded => left_to_llc(&objections.first()?.to_string()),
             Self::CompareForCalls => {
                 format!("the module has calls, so it was built with plain llc too; kept {kept}")

@@ -23,6 +23,7 @@ pub const PLUGIN: &str = "plugin";
 pub struct Plugin {
     file: PathBuf,
     options: ScheduleOptions,
+    allocates: bool,
 }
 
 /// A module that was compiled with the plugin.
@@ -40,7 +41,12 @@ impl Plugin {
     /// The plugin in `file`, which must exist.
     pub fn new(file: &Path, options: ScheduleOptions) -> io::Result<Self> {
         // llc would look for a bare name among the system's libraries.
-        Ok(Self { file: file.canonicalize()?, options })
+        Ok(Self { file: file.canonicalize()?, options, allocates: true })
+    }
+
+    /// Whether it allocates the vector registers too, as it does by default.
+    pub fn allocating(self, allocates: bool) -> Self {
+        Self { allocates, ..self }
     }
 
     fn arguments(&self, dynamic_lds_bytes: u32, statistics: &Path) -> Vec<String> {
@@ -50,6 +56,7 @@ impl Plugin {
             format!("-wavelift-stats={}", statistics.display()),
             format!("-wavelift-effort={}", if effort == Effort::High { "high" } else { "normal" }),
             format!("-wavelift-no-remat={}", !rematerialise),
+            format!("-wavelift-no-allocate={}", !self.allocates),
             format!("-wavelift-margin={extra_margin}"),
             format!("-wavelift-max-waves={}", max_waves.unwrap_or(0)),
             format!("-wavelift-dynamic-lds={dynamic_lds_bytes}"),

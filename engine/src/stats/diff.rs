@@ -1,13 +1,13 @@
 //! Comparing two runs, function by function.
 //!
 //! Functions pair up by file and name, and by GPU too where a run has one for several. Where both records
-//! have llc's allocation, that is compared; otherwise the engine's figures are, with the registers beyond
-//! the allocator's limit as spills.
+//! have llc's allocation, that is compared; otherwise the engine's figures are: the registers that it
+//! assigned in both runs, or else the pressure, with the registers beyond the allocator's limit as spills.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use super::Record;
+use super::{Assigned, Record};
 
 /// The figures of one function that are compared.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -19,6 +19,7 @@ struct Figures {
     sgpr_spills: u64,
     time: Option<f64>,
     rejected: bool,
+    is_allocated_by_engine: bool,
 }
 
 impl Figures {
@@ -31,7 +32,14 @@ impl Figures {
             sgpr_spills: allocation.sgpr_spills.into(),
             time: Some(allocation.estimated_time()),
             rejected: record.rejected,
+            is_allocated_by_engine: record.is_allocated_by_engine(),
         })
+    }
+
+    fn assigned(record: &Record) -> Option<Self> {
+        let Assigned { vgpr, agpr, vgpr_spills } = record.assigned?;
+        let vgpr = u64::from(vgpr) + u64::from(agpr);
+        Some(Self { vgpr, vgpr_spills: vgpr_spills.into(), ..Self::estimated(record)? })
     }
 
     fn estimated(record: &Record) -> Option<Self> {
@@ -43,6 +51,7 @@ impl Figures {
             sgpr_spills: pressure.excess_sgpr.into(),
             time: None,
             rejected: record.rejected,
+            is_allocated_by_engine: record.is_allocated_by_engine(),
         })
     }
 }
@@ -136,6 +145,8 @@ pub struct Diff {
     pub missing: Vec<String>,
     /// The functions that only the new run has.
     pub added: Vec<String>,
+    /// The functions that the engine allocated in the old run and llc in the new, each with the reason.
+    pub left_to_llc: Vec<String>,
 }
 
 /// Functions, as their file and name.
@@ -183,8 +194,11 @@ impl Diff {
                 diff.missing.push(name);
                 continue;
             };
+            if let (true, Some(why)) = (old.is_allocated_by_engine(), &new.why_llc) {
+                diff.left_to_llc.push(format!("{name}: {why}"));
+            }
             let both = |figures: fn(&Record) -> Option<Figures>| figures(old).zip(figures(new));
-            let pair = both(Figures::allocated).or(both(Figures::estimated));
+            let pair = both(Figures::allocated).or(both(Figures::assigned)).or(both(Figures::estimated));
             let (old, new) =
                 pair.ok_or_else(|| format!("the records for {name} have no figures in common"))?;
             diff.changes.push(Change::new(name, old, new, tolerance));
@@ -221,6 +235,7 @@ impl Diff {
             ("hurt", &hurt),
             ("mixed", &mixed),
             ("helped", &helped),
+            ("now allocated by llc", &self.left_to_llc),
             ("only in the old run", &self.missing),
             ("only in the new run", &self.added),
         ];
@@ -243,6 +258,7 @@ impl Diff {
         sum("SGPRs", |figures| figures.sgpr);
         sum("VGPR spills", |figures| figures.vgpr_spills);
         sum("SGPR spills", |figures| figures.sgpr_spills);
+        sum("functions allocated by wavelift", |figures| figures.is_allocated_by_engine.into());
         let mut mean = |title: &str, ratio: fn(&Change) -> Option<f64>| {
             let logs: Vec<f64> = self.changes.iter().filter_map(ratio).map(f64::ln).collect();
             if !logs.is_empty() {

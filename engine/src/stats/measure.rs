@@ -3,9 +3,10 @@
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{KernelAttributes, Limits, opcode};
 use wavelift_components::{Instruction, ReadFunction};
+use wavelift_systems::allocate::{Allocated, Allocation};
 use wavelift_systems::schedule::{ScheduleSummary, Standing};
 
-use super::{FunctionPressure, Pressure};
+use super::{Assigned, FunctionPressure, Pressure};
 use crate::mir::{Module, ReadOptions};
 use crate::{Engine, Optimised};
 
@@ -26,6 +27,30 @@ pub struct Measurement {
     pub has_calls: bool,
     /// Whether it asks for one of llc's ready-made instruction pipelines.
     pub has_iglp_opt: bool,
+    /// Who allocates its vector registers; `None` if the pipeline has not tried to.
+    pub allocator: Option<Allocator>,
+}
+
+/// Who allocates a function's vector registers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Allocator {
+    /// The engine.
+    Engine(Assigned),
+    /// llc, for this reason.
+    Llc(String),
+    /// llc, because of this fault in the engine's allocation.
+    LlcAfterFault(String),
+}
+
+impl From<Allocation> for Allocator {
+    fn from(allocation: Allocation) -> Self {
+        match allocation {
+            Allocation::Done(Allocated { vgprs, agprs, spilled, .. }) => {
+                Self::Engine(Assigned { vgpr: vgprs, agpr: agprs, vgpr_spills: spilled })
+            }
+            Allocation::LeftToLlc(obstacle) => Self::Llc(obstacle.to_string()),
+        }
+    }
 }
 
 impl Measurement {
@@ -41,6 +66,7 @@ impl Measurement {
             after: summary.map(|summary| Pressure::new(&limits, summary.after)),
             max_waves: limits.max_waves(),
             has_calls: attributes.has_calls,
+            allocator: world.get_resource::<Allocation>().map(|&allocation| allocation.into()),
             has_iglp_opt: (world.query::<&Instruction>().iter(world))
                 .any(|instruction| instruction.opcode == opcode!("IGLP_OPT")),
         }

@@ -11,7 +11,9 @@ mod timings;
 pub use diff::{Change, Diff, Verdict};
 pub use file::append;
 pub use log::{Log, Receipt};
-pub use measure::{Gauge, Measurement};
+pub use measure::{Allocator, Gauge, Measurement};
 pub use pressure::{Counts, FunctionPressure, InstructionRow};
-pub use record::{Allocation, FORMAT, Pressure, Record, StatsError, read_records};
+pub use record::{
+    Allocation, Assigned, ENGINE, FORMAT, Pressure, Record, SWITCHED_OFF, StatsError, read_records,
+};
 pub use timings::Timings;

@@ -6,11 +6,18 @@ use serde::{Deserialize, Serialize};
 use wavelift_components::target::Limits;
 use wavelift_systems::schedule::Standing;
 
-use super::Measurement;
+use super::{Allocator, Measurement};
 use crate::FunctionResult;
+use crate::llc::PLAIN_LLC;
 
 /// The number of the format that is written, and the highest that can be read.
 pub const FORMAT: u32 = 1;
+
+/// How a record names the engine, where it might name llc.
+pub const ENGINE: &str = "wavelift";
+
+/// [`Record::why_llc`] where the user has asked for that.
+pub const SWITCHED_OFF: &str = "wavelift's allocator is switched off";
 
 /// What became of one function.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,7 +43,16 @@ pub struct Record {
     /// Under `compile`: the setting whose build was kept, or `llc`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub built_by: Option<String>,
-    /// Under `compile`: what llc's allocator really needed.
+    /// Who allocated the vector registers, [`ENGINE`] or `llc`; `None` if that is still open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allocated_by: Option<String>,
+    /// Why it was llc.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why_llc: Option<String>,
+    /// What the engine's allocation takes, if that is the one in use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub assigned: Option<Assigned>,
+    /// Under `compile`: what the final code really needs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allocation: Option<Allocation>,
 }
@@ -44,10 +60,45 @@ pub struct Record {
 impl Record {
     /// The record of a function that the engine has run on.
     pub fn new(file: &str, function: &FunctionResult<Measurement>) -> Self {
-        let Measurement { gpu, instructions, before, after, .. } = function.value.clone();
+        let Measurement { gpu, instructions, before, after, allocator, .. } = function.value.clone();
         let rejected = function.is_rejected();
         let after = if rejected { before.clone() } else { after };
-        Self { instructions, rejected, before, after, ..Self::unmeasured(file, &function.name, gpu) }
+        let record =
+            Self { instructions, rejected, before, after, ..Self::unmeasured(file, &function.name, gpu) };
+        match allocator {
+            None => record,
+            Some(_) if rejected => record.allocated_by_llc("the checker rejected the result"),
+            Some(Allocator::Engine(assigned)) => {
+                Self { allocated_by: Some(ENGINE.to_owned()), assigned: Some(assigned), ..record }
+            }
+            Some(Allocator::Llc(why)) => record.allocated_by_llc(&why),
+            Some(Allocator::LlcAfterFault(why)) => Self { rejected: true, ..record.allocated_by_llc(&why) },
+        }
+    }
+
+    /// The record of finished code that has the engine's schedule, under the name `builder`.
+    pub fn scheduled_by(self, builder: &str) -> Self {
+        let record = Self { built_by: Some(builder.to_owned()), ..self };
+        match record.allocated_by {
+            Some(_) => record,
+            None => record.allocated_by_llc(SWITCHED_OFF),
+        }
+    }
+
+    /// The record of finished code that has neither the engine's schedule nor its allocation.
+    pub fn left_to_llc(self, why: &str) -> Self {
+        Self { built_by: Some(PLAIN_LLC.to_owned()), after: None, ..self.allocated_by_llc(why) }
+    }
+
+    /// The record of code whose vector registers are llc's. Of several reasons, the first stays.
+    pub fn allocated_by_llc(self, why: &str) -> Self {
+        let why_llc = self.why_llc.or_else(|| Some(why.to_owned()));
+        Self { allocated_by: Some(PLAIN_LLC.to_owned()), why_llc, assigned: None, ..self }
+    }
+
+    /// Whether the vector registers are the engine's.
+    pub fn is_allocated_by_engine(&self) -> bool {
+        self.allocated_by.as_deref() == Some(ENGINE)
     }
 
     /// The record of a function that the engine has not seen.
@@ -63,6 +114,9 @@ impl Record {
             before: None,
             after: None,
             built_by: None,
+            allocated_by: None,
+            why_llc: None,
+            assigned: None,
             allocation: None,
         }
     }
@@ -106,6 +160,17 @@ impl Pressure {
             excess_vgpr: excess.vgpr + excess.agpr,
         }
     }
+}
+
+/// The vector registers that the engine has assigned. llc may add some, for spilled SGPRs and for callees.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Assigned {
+    /// Architectural VGPRs.
+    pub vgpr: u32,
+    /// AGPRs.
+    pub agpr: u32,
+    /// Vector registers that are spilled to memory.
+    pub vgpr_spills: u32,
 }
 
 /// A function as llc emitted it. A count is `None` where llc leaves it to be worked out from the callees.

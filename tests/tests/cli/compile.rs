@@ -94,7 +94,7 @@ fn every_form_of_input_gives_the_code_of_the_hand_off() {
     sandbox.write("in/packed.ll.zst", zstd::encode_all(ir.as_bytes(), 1).unwrap());
     sandbox.shell("llvm-as-22 ir/matmul* -o in/bitcode.bc && cp mir/matmul* in/cut.mir").succeeds();
     sandbox.run("compile in -o out").succeeds().says("5 files written");
-    let scheduled = sandbox.run("opt in/cut.mir -o -").succeeds().stdout;
+    let scheduled = sandbox.run("opt --pass allocate in/cut.mir -o -").succeeds().stdout;
     let expected = llvm::finish("gfx90a", &scheduled).unwrap();
     for (name, code) in sandbox.contents("out") {
         assert!(code == expected.as_bytes(), "{name}");
@@ -171,6 +171,7 @@ fn a_rejected_schedule_is_left_to_llc() {
         emit: Emit::Asm,
         read: Default::default(),
         pipelines: vec![("faulty".to_owned(), wavelift::Pipeline::none().then("reject", reject))],
+        fallback: None,
         tries_plain_llc: false,
         reads_allocations: false,
     };

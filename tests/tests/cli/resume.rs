@@ -51,6 +51,7 @@ fn each_option_counts_that_can_change_an_output() {
         "--mattr -xnack",
         "--dynamic-lds 1",
         "--pass none",
+        "--pass allocate",
         "--effort high",
         "--no-remat",
         "--max-waves 2",

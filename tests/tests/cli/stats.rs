@@ -1,6 +1,6 @@
 //! `--stats` and `diff`.
 
-use wavelift::stats::read_records;
+use wavelift::stats::{Assigned, Record, read_records};
 
 use crate::sandbox::{Ran, Sandbox};
 
@@ -57,6 +57,27 @@ fn two_real_runs_compare() {
     sandbox.run("opt mir -o out --stats new.jsonl").succeeds();
     sandbox.run("diff old.jsonl new.jsonl --fail-on-regression").succeeds().prints("blur: waves 4 -> ");
     sandbox.run("diff new.jsonl old.jsonl").succeeds().prints("hurt (1):");
+}
+
+#[test]
+fn a_change_of_allocator_is_listed_and_is_no_regression_by_itself() {
+    let sandbox = Sandbox::new();
+    let record = read_records(FORMAT_1).unwrap().remove(0);
+    let allocated = |vgpr_spills| Record {
+        allocated_by: Some("wavelift".to_owned()),
+        assigned: Some(Assigned { vgpr: 64, agpr: 0, vgpr_spills }),
+        ..record.clone()
+    };
+    sandbox.write("ours.jsonl", allocated(0).to_line());
+    sandbox.write("spilling.jsonl", allocated(5).to_line());
+    sandbox.write("theirs.jsonl", allocated(0).allocated_by_llc("it indexes registers").to_line());
+    let diff = |files| sandbox.run(&format!("diff {files} --fail-on-regression"));
+    let ran = diff("ours.jsonl theirs.jsonl").succeeds();
+    let ran = ran.prints("now allocated by llc (1):\n  a.mir: scheduled: it indexes registers");
+    let row =
+        ran.stdout.lines().find_map(|line| line.strip_prefix("functions allocated by wavelift")).unwrap();
+    assert_eq!(Vec::from_iter(row.split_whitespace()), ["1", "0", "-1"]);
+    diff("ours.jsonl spilling.jsonl").exits(1).prints("VGPR spills 0 -> 5");
 }
 
 #[test]

@@ -14,6 +14,8 @@ struct Cut {
     stop: &'static str,
     /// The options that run the stretch without the pass.
     without: &'static [&'static str],
+    /// The plugin's name for it.
+    name: &'static str,
 }
 
 const SGPR_COPIES: Cut = Cut {
@@ -21,19 +23,24 @@ const SGPR_COPIES: Cut = Cut {
     start: "si-fix-sgpr-copies",
     stop: "si-i1-copies",
     without: &["-start-after=si-fix-sgpr-copies"],
+    name: "fix-sgpr-copies",
 };
 const LIVE_RANGES: Cut = Cut {
     pipeline: Pipeline::vgpr_live_ranges,
     start: "livevars",
     stop: "phi-node-elimination",
     without: &["-start-before=livevars", "-amdgpu-opt-vgpr-liverange=false"],
+    name: "vgpr-liverange",
 };
 const SCHEDULE: Cut = Cut {
     pipeline: || Pipeline::schedule(Default::default()),
     start: "machine-scheduler",
     stop: "amdgpu-pre-ra-optimizations",
     without: &["-start-before=machine-scheduler", "-enable-misched=false"],
+    name: "schedule",
 };
+const ALLOCATE: Cut =
+    Cut { pipeline: || Pipeline::allocate(Default::default()), name: "allocate", ..SCHEDULE };
 
 /// The bodies of the functions, without what depends on the numbering of virtual registers and blocks.
 ///
@@ -63,7 +70,12 @@ impl Cut {
         let (start, stop) = (format!("-start-before={}", self.start), format!("-stop-before={}", self.stop));
         // Both sides get the repairs of the hand-off, which decide the order of the functions.
         let input = mir::try_optimise(Pipeline::none(), options.clone(), input)?;
-        let inside = llc_with(plugin, &gpu, &["-x=mir", &start, &stop], &input)?;
+        let inside = llc_with(
+            plugin,
+            &gpu,
+            &["-x=mir", &start, &stop, &format!("-wavelift-passes={}", self.name)],
+            &input,
+        )?;
         if !inside.diagnostics.is_empty() {
             return Err(inside.diagnostics);
         }
@@ -71,7 +83,7 @@ impl Cut {
         let expected = llvm::llc(&gpu, &[&["-x=mir", &stop], self.without].concat(), &outside)?;
         let splits_registers = self.start == SCHEDULE.start;
         mir::compare(&bodies(&expected, splits_registers), &bodies(&inside.output, splits_registers))?;
-        if splits_registers {
+        if self.name == SCHEDULE.name {
             let [before, after] = [expected, inside.output].map(|text| Module::parse(text).unwrap());
             assert_eq!(compare_modules(&before, &after, &options), Ok(Vec::new()));
         }
@@ -89,7 +101,7 @@ impl Cut {
 fn on_waterfall_loops_and_debug_locations() {
     let plugin = llvm::plugin();
     for gpu in ["gfx942", "gfx1100"] {
-        for cut in [SGPR_COPIES, LIVE_RANGES, SCHEDULE] {
+        for cut in [SGPR_COPIES, LIVE_RANGES, SCHEDULE, ALLOCATE] {
             let changes =
                 cut.check_ir(&plugin, gpu, WATERFALL).unwrap_or_else(|error| panic!("{gpu}: {error}"));
             assert!(changes, "{} on {gpu}", cut.start);
@@ -111,6 +123,15 @@ fn on_generated_kernels_with_rematerialisation_and_debug_values() {
         let printed = llvm::run_pass(recipe.gpu, "", "none", &typed).unwrap();
         let result = SCHEDULE.check(&plugin, mir::options(recipe.gpu), &printed);
         result.unwrap_or_else(|error| panic!("{recipe:?}: {error}"));
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22 and the plugin"]
+fn on_spills_calls_and_accumulators() {
+    for gpu in ["gfx908", "gfx942", "gfx1100"] {
+        let ir = llvm::crowded_kernels(Default::default(), gpu);
+        ALLOCATE.check_ir(&llvm::plugin(), gpu, &ir).unwrap_or_else(|error| panic!("{gpu}: {error}"));
     }
 }
 

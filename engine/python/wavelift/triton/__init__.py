@@ -1,4 +1,4 @@
-"""Importing this module has wavelift schedule every AMD kernel that Triton compiles from then on.
+"""Importing this module has wavelift schedule and allocate every AMD kernel that Triton compiles from then on.
 
 Triton builds each kernel too, and its build is kept where ours is worse or fails. The environment sets the rest:
 
@@ -6,7 +6,7 @@ WAVELIFT_DISABLE=1   leave Triton alone
 WAVELIFT_TRITON=1    import this module in every Python process, and so in workers
 WAVELIFT_LOG=1       print each kernel's registers, spills and waves beside Triton's
 WAVELIFT_STATS=FILE  keep a record of each kernel, for `wavelift diff`
-WAVELIFT_OPTIONS=... the scheduler's options, as for `wavelift opt`
+WAVELIFT_OPTIONS=... the scheduler's options, as for `wavelift compile`; --no-allocate leaves the registers to LLVM
 """
 
 from ._install import install

@@ -30,6 +30,9 @@ OPTION = "wavelift"
 #: The key in a kernel's metadata that says that the next process should try again.
 RETRY_KEY = "wavelift_retry"
 
+#: The word in WAVELIFT_OPTIONS that leaves the vector registers to LLVM.
+NO_ALLOCATE = "--no-allocate"
+
 #: Our build counts as hung after so many seconds, and so many times as long as Triton's.
 PATIENCE_SECONDS, PATIENCE_FACTOR = 60.0, 20.0
 
@@ -133,52 +136,100 @@ class Backend(HIPBackend):  # type: ignore[misc]  # Triton has no py.typed.
 
 
 class Contest:
-    """Our build of one kernel, which a worker makes while Triton makes its own. It raises no `Exception`."""
+    """Our build of one kernel, which a worker makes while Triton makes its own. It raises no `Exception`.
+
+    If our allocation fails or is worse, our schedule gets a second round with LLVM's allocator.
+    """
 
     def __init__(self, stack: ExitStack, ir: str, options: Any, dynamic_lds: int) -> None:
         self.stack, self.ir, self.options, self.dynamic_lds = stack, ir, options, dynamic_lds
         self.started = time.monotonic()
         self.files: Files | None = None
+        self.job: Job | None = None
         self.worker: _pool.Worker | None = None
+        #: Holds the worker for one round.
+        self.round = stack.enter_context(ExitStack())
         self.reason: str | None = None
+        #: Why the job leaves the vector registers to LLVM.
+        self.allocator_reason: str | None = None
         self.failure: Failure | None = None
         self.assembly, self.code_object = "", b""
 
     def start(self, scheduler_options: str) -> None:
         try:
             with step("starting"):
-                folder = tempfile.TemporaryDirectory(prefix="wavelift-", ignore_cleanup_errors=True)
-                self.files = Files(Path(self.stack.enter_context(folder)))
+                self.make_folder()
                 self.reason = reason_to_abstain(self.ir, self.options)
                 if self.reason is None:
-                    arguments = shlex.split(scheduler_options)
-                    job = Job(self.ir, self.options, knobs.amd.knobs, identity()[0], arguments, self.dynamic_lds)
-                    worker = self.stack.enter_context(_pool.borrow())
-                    worker.begin(job, self.files)
-                    self.worker = worker
+                    words = shlex.split(scheduler_options)
+                    arguments, allocates = [word for word in words if word != NO_ALLOCATE], NO_ALLOCATE not in words
+                    self.allocator_reason = None if allocates else "wavelift's allocator is switched off"
+                    settings = knobs.amd.knobs, identity()[0], arguments, self.dynamic_lds, allocates
+                    self.begin(Job(self.ir, self.options, *settings))
         except Failure as failure:
             self.failure = failure
 
+    def make_folder(self) -> None:
+        folder = tempfile.TemporaryDirectory(prefix="wavelift-", ignore_cleanup_errors=True)
+        self.files = Files(Path(self.stack.enter_context(folder)))
+
+    def begin(self, job: Job) -> None:
+        assert self.files is not None
+        worker = self.round.enter_context(_pool.borrow())
+        worker.begin(job, self.files)
+        self.job, self.worker = job, worker
+
     def finish(self, plain: str, name: str) -> Comparison:
-        comparison = Comparison("triton", self.reason)
-        if self.files is not None:
-            try:
-                self.collect(self.files)
-            except Failure as failure:
-                self.failure = failure
-            try:
-                comparison = self.judge(self.files, plain, name)
-            except Failure as failure:
-                self.failure = self.failure or failure
+        patience = PATIENCE_SECONDS + PATIENCE_FACTOR * (time.monotonic() - self.started)
+        comparison = self.decide(plain, name, patience)
+        if comparison.kept == "triton" and self.may_be_the_allocation():
+            failure = self.failure
+            self.start_over(str(failure or comparison.reason))
+            comparison = self.decide(plain, name, patience)
+            if failure is not None and self.failure is None:
+                warn("allocating", f"wavelift left the registers of `{name}` to LLVM's allocator: {failure}")
         if self.failure is not None:
             warn(self.failure.step, f"wavelift left `{name}` to Triton: {self.failure}")
             self.reason = str(self.failure)
         return dataclasses.replace(comparison, reason=self.reason or comparison.reason)
 
-    def collect(self, files: Files) -> None:
+    def may_be_the_allocation(self) -> bool:
+        """Whether the round that has been lost could end otherwise with LLVM's allocator."""
+        if self.job is None or self.files is None or not self.job.allocates:
+            return False
+        if self.failure is not None:
+            return not self.failure.is_passing
+        with suppress(OSError, ValueError):
+            return any(record.get("allocated_by") == "wavelift" for record in _guard.records(self.files))
+        return False
+
+    def start_over(self, allocator_reason: str) -> None:
+        assert self.job is not None
+        self.allocator_reason, self.failure, self.worker, self.assembly = allocator_reason, None, None, ""
+        try:
+            with step("starting"):
+                self.round.close()
+                self.make_folder()
+                self.begin(dataclasses.replace(self.job, allocates=False))
+        except Failure as failure:
+            self.failure = failure
+
+    def decide(self, plain: str, name: str, patience: float) -> Comparison:
+        if self.files is not None:
+            try:
+                self.collect(self.files, patience)
+            except Failure as failure:
+                self.failure = failure
+            try:
+                return self.judge(self.files, plain, name)
+            except Failure as failure:
+                self.failure = self.failure or failure
+        return Comparison("triton", self.reason)
+
+    def collect(self, files: Files, patience: float) -> None:
         if self.worker is not None:
             with step("building"):
-                self.worker.wait(PATIENCE_SECONDS + PATIENCE_FACTOR * (time.monotonic() - self.started))
+                self.worker.wait(patience)
                 self.code_object = files.code_object.read_bytes()
                 self.assembly = files.assembly.read_text("utf-8")
 
@@ -187,4 +238,5 @@ class Contest:
             files.plain.write_text(plain, "utf-8")
             # The IR tells a kernel's specialisations apart, and is the same under any of our options.
             label = f"{name}-{hashlib.sha256(self.ir.encode()).hexdigest()[:16]}"
-            return _guard.compare(identity()[0], files, bool(self.assembly), self.dynamic_lds, label)
+            why = self.reason or (str(self.failure) if self.failure else self.allocator_reason)
+            return _guard.compare(identity()[0], files, bool(self.assembly), self.dynamic_lds, label, why)

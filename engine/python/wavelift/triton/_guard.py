@@ -13,13 +13,15 @@ from ._pool import FORK_LOCK
 from ._report import Comparison, Figures, warn
 
 
-def compare(command: Path, files: Files, has_ours: bool, dynamic_lds: int, label: str) -> Comparison:
+def compare(command: Path, files: Files, has_ours: bool, dynamic_lds: int, label: str, why: str | None) -> Comparison:
+    """`why` says why there is no build of ours, or why it has LLVM's allocation."""
     arguments: list[str | Path] = [command, "-j1", "guard", "--json", f"--dynamic-lds={dynamic_lds}", files.plain]
     if has_ours:
         arguments += [files.assembly]
     if stats := os.environ.get("WAVELIFT_STATS"):
         arguments += [f"--stats={os.path.abspath(stats)}", f"--name={label}"]
         arguments += ["--scheduled", files.records] if has_ours else []
+        arguments += [f"--why-llc={why}"] if why else []
     with FORK_LOCK:
         process = subprocess.Popen(
             arguments, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8"
@@ -33,13 +35,22 @@ def compare(command: Path, files: Files, has_ours: bool, dynamic_lds: int, label
     if error := first_error(errors):
         warn("recording", f"wavelift did not record {label}: {error}")
     if verdict["interface_differs"]:
-        warn("interface", f"wavelift left a kernel to Triton: {verdict['objection']}")
+        warn("interface", f"wavelift gave up its build of a kernel: {verdict['objection']}")
+    if verdict["accepted"] and why is None:
+        why = next((record["why_llc"] for record in records(files) if "why_llc" in record), None)
     return Comparison(
         kept="wavelift" if verdict["accepted"] else "triton",
         reason=verdict["objection"],
         triton=kernel_figures(verdict["plain"]),
         wavelift=kernel_figures(verdict["ours"]),
+        allocator="wavelift" if verdict["accepted"] and why is None else "llvm",
+        allocator_reason=why if verdict["accepted"] else None,
     )
+
+
+def records(files: Files) -> list[dict[str, Any]]:
+    """What `wavelift opt` says of each function."""
+    return [json.loads(line) for line in files.records.read_text("utf-8").splitlines()]
 
 
 def kernel_figures(functions: list[dict[str, Any]]) -> Figures | None:

@@ -21,6 +21,8 @@ class Job:
     command: Path
     scheduler_options: list[str]
     dynamic_lds: int
+    #: Whether wavelift allocates the vector registers too.
+    allocates: bool
 
 
 class Files:

@@ -13,7 +13,7 @@ METADATA_KEY = "wavelift_comparison"
 
 
 class WaveliftWarning(RuntimeWarning):
-    """Something failed, so Triton's own build is used."""
+    """Something failed, so Triton's own build or LLVM's allocator is used."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,10 @@ class Comparison:
     triton: Figures | None = None
     #: `None` if there is no such build.
     wavelift: Figures | None = None
+    #: Who allocated the vector registers of the build that was kept.
+    allocator: Literal["wavelift", "llvm"] = "llvm"
+    #: Why it was LLVM, if the build is wavelift's.
+    allocator_reason: str | None = None
 
     def __str__(self) -> str:
         rows = {
@@ -55,6 +59,7 @@ class Comparison:
             f"{label} {' -> '.join(str(getattr(build, name)) for build in builds)}" for label, name in rows.items()
         )
         verdict = "kept wavelift's" if self.kept == "wavelift" else f"kept Triton's: {self.reason}"
+        verdict += f", with LLVM's allocator: {self.allocator_reason}" if self.allocator_reason else ""
         return f"{figures}; {verdict}" if builds else verdict
 
 

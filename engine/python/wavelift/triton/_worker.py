@@ -80,6 +80,7 @@ class Route:
         arguments: list[str | Path] = [job.command, "-j1", "opt", "--quiet", files.selected, "-o", files.scheduled]
         arguments += ["--stats", files.records, f"--mcpu={gpu}", f"--mattr={features}"]
         arguments += [f"--dynamic-lds={job.dynamic_lds}", *job.scheduler_options]
+        arguments += ["--pass=allocate" if job.allocates else "--pass=schedule"]
         # Triton's own stages take far longer than the search does.
         arguments += [] if any(word.startswith("--effort") for word in job.scheduler_options) else ["--effort=high"]
         run = subprocess.run(arguments, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", check=False)
