@@ -12,6 +12,8 @@ use wavelift::Pipeline;
 pub enum Pass {
     /// Scheduling and rematerialisation.
     Schedule,
+    /// Those, and then the allocation of vector registers.
+    Allocate,
     /// The SGPR copy fix-up.
     SgprCopies,
     /// The VGPR live-range pass.
@@ -20,12 +22,13 @@ pub enum Pass {
 
 impl Pass {
     /// Every pass.
-    pub const ALL: [Self; 3] = [Self::Schedule, Self::SgprCopies, Self::VgprLiveRanges];
+    pub const ALL: [Self; 4] = [Self::Schedule, Self::Allocate, Self::SgprCopies, Self::VgprLiveRanges];
 
     /// Its name for `wavelift opt --pass`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Schedule => "schedule",
+            Self::Allocate => "allocate",
             Self::SgprCopies => "fix-sgpr-copies",
             Self::VgprLiveRanges => "vgpr-liverange",
         }
@@ -34,20 +37,36 @@ impl Pass {
     /// The folder of a corpus that holds its inputs.
     pub fn folder(self) -> &'static str {
         match self {
-            Self::Schedule => "presched",
+            Self::Schedule | Self::Allocate => "presched",
             Self::SgprCopies => "isel",
             Self::VgprLiveRanges => "ssa",
         }
+    }
+
+    /// Whether it takes MIR in SSA form.
+    pub fn takes_ssa(self) -> bool {
+        matches!(self, Self::SgprCopies | Self::VgprLiveRanges)
     }
 
     /// Its pipeline, with the default settings.
     pub fn pipeline(self) -> Pipeline {
         match self {
             Self::Schedule => Pipeline::schedule(Default::default()),
+            Self::Allocate => Pipeline::allocate(Default::default()),
             Self::SgprCopies => Pipeline::fix_sgpr_copies(),
             Self::VgprLiveRanges => Pipeline::vgpr_live_ranges(),
         }
     }
+}
+
+/// The steps of the allocation's checker.
+pub const ALLOCATION_CHECKER: [&str; 2] = ["remember-schedule", "check-allocation"];
+
+/// The steps that allocating adds to scheduling, without those of its checker.
+pub fn allocation_steps() -> Vec<&'static str> {
+    let scheduling = Pass::Schedule.pipeline();
+    let is_added = |step: &&str| scheduling.position(step).is_err() && !ALLOCATION_CHECKER.contains(step);
+    Pass::Allocate.pipeline().step_names().filter(is_added).collect()
 }
 
 /// The files under `folder` that have this ending, sorted.

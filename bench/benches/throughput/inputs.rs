@@ -24,8 +24,10 @@ impl Input {
         static INPUTS: [OnceLock<Vec<Input>>; Pass::ALL.len()] = [const { OnceLock::new() }; _];
         INPUTS[pass as usize].get_or_init(|| {
             let shapes = Shape::ALL.map(|it| (it.name(), vec![it.module(pass, GENERATED_INSTRUCTIONS)]));
-            let all =
-                [("examples", examples(pass))].into_iter().chain(shapes).chain([("corpus", corpus(pass))]);
+            let spilling = Shape::ALL.iter().filter(|_| pass == Pass::Allocate);
+            let spilling = spilling.map(|it| it.spilling_module(GENERATED_INSTRUCTIONS)).collect();
+            let all = [("examples", examples(pass))].into_iter().chain(shapes);
+            let all = all.chain([("spilling", spilling), ("corpus", corpus(pass))]);
             all.filter(|(_, texts)| !texts.is_empty()).map(|(name, texts)| Self::new(name, texts)).collect()
         })
     }
@@ -43,7 +45,7 @@ impl Input {
 /// The examples are kept only as the scheduler takes them.
 fn examples(pass: Pass) -> Vec<String> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/kernels/mir");
-    if pass == Pass::Schedule { read(&folder, 1) } else { Vec::new() }
+    if pass.takes_ssa() { Vec::new() } else { read(&folder, 1) }
 }
 
 fn corpus(pass: Pass) -> Vec<String> {

@@ -11,7 +11,7 @@ use wavelift::stats::Timings;
 use wavelift::systems::checkpoint::Checkpoint;
 use wavelift::systems::edit::Editor;
 use wavelift::{Pipeline, Worker};
-use wavelift_bench::Pass;
+use wavelift_bench::{ALLOCATION_CHECKER, Pass, allocation_steps};
 
 use crate::inputs::Input;
 
@@ -35,7 +35,11 @@ type Case = (&'static str, Pipeline, Vec<&'static str>);
 
 fn cases(pass: Pass) -> Vec<Case> {
     let pipeline = pass.pipeline();
-    if pass != Pass::Schedule {
+    if pass == Pass::Allocate {
+        let each = allocation_steps().into_iter().map(|step| (step, pipeline.clone(), vec![step]));
+        return each.chain([("allocation-checker", pipeline.clone(), ALLOCATION_CHECKER.to_vec())]).collect();
+    }
+    if pass.takes_ssa() {
         return vec![(pass.name(), pipeline.clone(), pipeline.step_names().collect())];
     }
     let is_scheduling = |step: &&str| APART.iter().all(|(_, steps)| !steps.contains(step));

@@ -35,6 +35,8 @@ pub struct Kernel {
     block: u32,
     written: usize,
     pub size: usize,
+    /// Whether more values must stay live than its limit has room for.
+    pub is_crowded: bool,
     buffers: [Reg; 3],
     pub lane: Reg,
     offset: Reg,
@@ -44,7 +46,7 @@ pub struct Kernel {
 impl Kernel {
     pub fn begin(pass: Pass, size: usize) -> Self {
         let mut kernel = Self {
-            is_ssa: pass != Pass::Schedule,
+            is_ssa: pass.takes_ssa(),
             has_illegal_copies: pass == Pass::SgprCopies,
             text: "  bb.0:\n    liveins: $vgpr0, $sgpr0_sgpr1\n\n".to_owned(),
             size,

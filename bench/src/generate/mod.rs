@@ -40,11 +40,18 @@ impl Shape {
 
     /// A module of one kernel with about this many instructions.
     pub fn module(self, pass: Pass, instructions: usize) -> String {
-        module(&[self.body(pass, instructions)])
+        module(&[self.body(Kernel::begin(pass, instructions))], "")
     }
 
-    fn body(self, pass: Pass, instructions: usize) -> String {
-        let mut kernel = Kernel::begin(pass, instructions);
+    /// As [`Self::module`] for the allocator, under a limit of 16 VGPRs that makes it spill from start to end.
+    pub fn spilling_module(self, instructions: usize) -> String {
+        let mut kernel = Kernel::begin(Pass::Allocate, instructions);
+        kernel.is_crowded = true;
+        // With one file for VGPRs and AGPRs, LLVM doubles the number.
+        module(&[self.body(kernel)], r#" "amdgpu-num-vgpr"="8""#)
+    }
+
+    fn body(self, mut kernel: Kernel) -> String {
         match self {
             Self::Memory => shapes::memory(&mut kernel),
             Self::Blocks => shapes::blocks(&mut kernel),
@@ -58,10 +65,10 @@ impl Shape {
 /// A module of `count` kernels that take the shapes in turn, each with about this many instructions.
 pub fn many_functions(pass: Pass, count: usize, instructions: usize) -> String {
     let shapes = Shape::ALL.iter().cycle().take(count);
-    module(&shapes.map(|shape| shape.body(pass, instructions)).collect::<Vec<_>>())
+    module(&shapes.map(|shape| shape.body(Kernel::begin(pass, instructions))).collect::<Vec<_>>(), "")
 }
 
-fn module(bodies: &[String]) -> String {
+fn module(bodies: &[String], attributes: &str) -> String {
     let mut text = "--- |\n".to_owned();
     for index in 0..bodies.len() {
         text += &format!(
@@ -70,7 +77,7 @@ fn module(bodies: &[String]) -> String {
         );
     }
     text += &format!(
-        r#"  attributes #0 = {{ "target-cpu"="{GPU}" "amdgpu-flat-work-group-size"="1,256" "amdgpu-agpr-alloc"="0" }}
+        r#"  attributes #0 = {{ "target-cpu"="{GPU}" "amdgpu-flat-work-group-size"="1,256" "amdgpu-agpr-alloc"="0"{attributes} }}
 ...
 "#
     );

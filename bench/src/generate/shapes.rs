@@ -2,12 +2,16 @@
 
 use super::kernel::{Buffer, Kernel, Reg};
 
+/// More values than the limit of a kernel that must spill has room for.
+const LASTING: usize = 24;
+
 /// Has `body` write one long block that reads the registers it is given.
 ///
 /// In SSA form the block is the second arm of an if/else and the registers are many, since each one that
 /// dies there is work for the live-range pass.
 fn long_block(kernel: &mut Kernel, body: impl FnOnce(&mut Kernel, &[Reg])) {
-    let count = if kernel.is_ssa() { kernel.size / 10 } else { 8 };
+    let few = if kernel.is_crowded { LASTING } else { 8 };
+    let count = if kernel.is_ssa() { kernel.size / 10 } else { few };
     let inputs: Vec<Reg> = (0..count.max(1)).map(|slot| kernel.load(Buffer::In, slot)).collect();
     if kernel.is_ssa() {
         kernel.if_else(kernel.lane, |kernel| body(kernel, &inputs));
@@ -43,7 +47,7 @@ pub fn memory(kernel: &mut Kernel) {
 
 /// One if/else after another, and loops between them, with values that live through all of them.
 pub fn blocks(kernel: &mut Kernel) {
-    let lasting: Vec<Reg> = (0..24).map(|slot| kernel.load(Buffer::In, slot)).collect();
+    let lasting: Vec<Reg> = (0..LASTING).map(|slot| kernel.load(Buffer::In, slot)).collect();
     fill(kernel, |kernel, index| {
         let (condition, value) = (kernel.load(Buffer::In, index), kernel.load(Buffer::Other, index));
         let update = |kernel: &mut Kernel| {

@@ -6,10 +6,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use peak_alloc::PeakAlloc;
 use wavelift::Worker;
 use wavelift::mir::{self, Module, ReadOptions};
+use wavelift::systems::allocate::Allocation;
 use wavelift_bench::Pass;
 use wavelift_bench::generate::{GPU, Shape, many_functions};
 
@@ -23,23 +24,44 @@ static HEAP: PeakAlloc = PeakAlloc;
 /// A step that takes less than this on the smaller kernel has no ratio worth showing.
 const LEAST_SECONDS: f64 = 0.000_5;
 
+/// A pass, and the kind of kernels that it is measured on.
+#[derive(Clone, Copy)]
+struct Case {
+    pass: Pass,
+    /// Whether their limit makes the allocator spill.
+    spills: bool,
+}
+
+impl Case {
+    fn all() -> impl Iterator<Item = Self> {
+        let usual = Pass::ALL.map(|pass| Self { pass, spills: false });
+        usual.into_iter().chain([Self { pass: Pass::Allocate, spills: true }])
+    }
+
+    fn title(self) -> String {
+        format!("`{}`{}", self.pass.name(), if self.spills { " with spills" } else { "" })
+    }
+}
+
 /// Writes every generated input, in the layout of a corpus.
 pub fn write_inputs(root: &Path, size: usize) -> Result<()> {
-    for pass in Pass::ALL {
+    for case @ Case { pass, .. } in Case::all() {
         for shape in Shape::ALL {
-            write_input(root, pass, shape, size)?;
-            write_input(root, pass, shape, 10 * size)?;
+            write_input(root, case, shape, size)?;
+            write_input(root, case, shape, 10 * size)?;
         }
         fs::write(root.join(pass.folder()).join(format!("many.{GPU}.mir")), many_functions(pass, 400, 1000))?;
     }
     Ok(())
 }
 
-fn write_input(root: &Path, pass: Pass, shape: Shape, size: usize) -> Result<PathBuf> {
+fn write_input(root: &Path, Case { pass, spills }: Case, shape: Shape, size: usize) -> Result<PathBuf> {
     let folder = root.join(pass.folder());
     fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
-    let path = folder.join(format!("{}-{size}.{GPU}.mir", shape.name()));
-    fs::write(&path, shape.module(pass, size))?;
+    let (kind, text) =
+        if spills { ("-spilling", shape.spilling_module(size)) } else { ("", shape.module(pass, size)) };
+    let path = folder.join(format!("{}{kind}-{size}.{GPU}.mir", shape.name()));
+    fs::write(&path, text)?;
     Ok(path)
 }
 
@@ -51,15 +73,15 @@ struct Sample {
 
 pub fn measure(tools: &Tools, size: usize, report: &mut Report) -> Result<()> {
     let (small_name, large_name) = (size.to_string(), (10 * size).to_string());
-    for pass in Pass::ALL {
+    for case @ Case { pass, .. } in Case::all() {
         let mut pairs = Vec::new();
         for shape in Shape::ALL {
             let sample = |size| -> Result<Sample> {
-                let file = write_input(tools.scratch.path(), pass, shape, size)?;
+                let file = write_input(tools.scratch.path(), case, shape, size)?;
                 Ok(Sample { times: tools.step_times(pass, &file)?, heap: peak_heap(pass, &file)? })
             };
             let (small, large) = (sample(size)?, sample(10 * size)?);
-            let measure = |what| format!("`{}` on {}, {what} by instructions", pass.name(), shape.name());
+            let measure = |what| format!("{} on {}, {what} by instructions", case.title(), shape.name());
             let time = |name, sample: &Sample| Seconds(name, sample.times.sum(|_| true));
             let (a, b) = (time(&large_name, &large), time(&small_name, &small));
             report.ratio(&measure("CPU time"), a, b, Target::AtMost(15.0));
@@ -68,7 +90,7 @@ pub fn measure(tools: &Tools, size: usize, report: &mut Report) -> Result<()> {
             pairs.push((small.times, large.times));
         }
         let caption =
-            format!("The steps of `{}`, in CPU ms on {size} and {large_name} instructions:", pass.name());
+            format!("The steps of {}, in CPU ms on {size} and {large_name} instructions:", case.title());
         let header: Vec<_> = ["step"].into_iter().chain(Shape::ALL.map(Shape::name)).collect();
         report.detail(&caption, &header, &step_rows(&pairs));
     }
@@ -94,6 +116,10 @@ fn peak_heap(pass: Pass, file: &Path) -> Result<f64> {
     HEAP.reset_peak_usage();
     let module = Module::parse(fs::read_to_string(file)?)?;
     let mut worker = Worker::new(pass.pipeline());
-    mir::write_function(worker.run(|world| module.load(0, &ReadOptions::default(), world))?);
+    let world = worker.run(|world| module.load(0, &ReadOptions::default(), world))?;
+    // A kernel that is left to llc would measure nothing.
+    let is_allocated = matches!(world.get_resource(), Some(Allocation::Done(_)));
+    ensure!(is_allocated == (pass == Pass::Allocate), "{} is not allocated", file.display());
+    mir::write_function(world);
     Ok((HEAP.peak_usage() - before) as f64)
 }

@@ -26,6 +26,8 @@ enum Measure {
     Process,
     /// CPU time of analyses, scheduling and rematerialisation
     Passes,
+    /// CPU time of the allocation, and from MIR to allocated MIR
+    Allocation,
     /// Two threads against one
     Threads,
     /// The two SSA passes
@@ -85,6 +87,7 @@ fn main() -> Result<()> {
             Measure::Copies => measures::ten_copies(&tools, corpus()?, &mut report),
             Measure::Process => measures::whole_process(&tools, corpus()?, &mut report),
             Measure::Passes => measures::scheduling_passes(&tools, corpus()?, &mut report),
+            Measure::Allocation => measures::allocation(&tools, corpus()?, &mut report),
             Measure::Threads => measures::threads(&tools, corpus()?, &mut report),
             Measure::Ssa => measures::ssa_passes(&tools, corpus()?, &mut report),
             Measure::Compile => {

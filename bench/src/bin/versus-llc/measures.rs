@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use wavelift_bench::{Pass, files, generate};
+use wavelift::stats::Record;
+use wavelift_bench::{ALLOCATION_CHECKER, Pass, allocation_steps, files, generate};
 
 use crate::process::{self, Usage};
 use crate::report::Figure::{Bytes, Seconds};
@@ -58,6 +59,15 @@ impl LlcRuns {
         })
     }
 
+    /// What `-time-passes` gives for the passes of these names.
+    fn time_of(&self, names: &[&str]) -> Result<f64> {
+        let times = Times(self.usages.iter().flat_map(|usage| Times::of_llc(&usage.stderr).0).collect());
+        for name in names {
+            ensure!(times.0.iter().any(|(found, _)| found == name), "llc printed no time for {name}");
+        }
+        Ok(times.sum(|name| names.contains(&name)))
+    }
+
     fn cpu(&self) -> f64 {
         self.usages.iter().map(|usage| usage.cpu).sum()
     }
@@ -74,12 +84,49 @@ pub fn whole_process(tools: &Tools, corpus: &Path, report: &mut Report) -> Resul
 pub fn scheduling_passes(tools: &Tools, corpus: &Path, report: &mut Report) -> Result<()> {
     let theirs = ["Machine Instruction Scheduler", "Live Interval Analysis"];
     let ours = compare_passes(tools, corpus, Pass::Schedule, &theirs, Target::AtLeast(5.0), report)?;
-    let total = ours.sum(|_| true);
+    list_steps("The steps of `opt -j1` on the corpus:", &ours, |_| true, report);
+    Ok(())
+}
+
+fn list_steps(caption: &str, times: &Times, is_listed: impl Fn(&str) -> bool, report: &mut Report) {
+    let total = times.sum(|_| true);
     let row = |(name, seconds): &(String, f64)| {
         vec![name.clone(), format!("{:.0}", seconds * 1e3), format!("{:.1}%", 100.0 * seconds / total)]
     };
-    let rows: Vec<_> = ours.0.iter().map(row).collect();
-    report.detail("The steps of `opt -j1` on the corpus:", &["step", "CPU ms", "share"], &rows);
+    let rows: Vec<_> = times.0.iter().filter(|(name, _)| is_listed(name)).map(row).collect();
+    report.detail(caption, &["step", "CPU ms", "share"], &rows);
+}
+
+/// Only the modules count in which the engine allocates every function, since the others would cost it nothing.
+pub fn allocation(tools: &Tools, corpus: &Path, report: &mut Report) -> Result<()> {
+    let (all, mut files) = (inputs(corpus, Pass::Allocate.folder(), "mir")?, Vec::new());
+    for file in &all {
+        if tools.records(Pass::Allocate, file)?.iter().all(Record::is_allocated_by_engine) {
+            files.push(file.clone());
+        }
+    }
+    ensure!(!files.is_empty(), "wavelift allocates no module");
+
+    // llc gets our schedule, so that both allocate the same live ranges.
+    let llc = LlcRuns::new(&files, |file| {
+        let mut command = tools.llc_pass(Pass::Allocate, &tools.scheduled(file)?)?;
+        command.args(["-enable-misched=false", "-time-passes"]);
+        Ok(command)
+    })?;
+    let theirs = llc.time_of(&["Greedy Register Allocator #3", "Virtual Register Rewriter #3"])?;
+    let (steps, ours) =
+        (allocation_steps(), tools.step_times(Pass::Allocate, tools.link(&llc.files)?.path())?);
+    let extent = |runs: &LlcRuns| format!("{} of {} modules", runs.files.len(), all.len());
+    let measure = format!("llc's VGPR allocator and rewriter, and the steps that allocate, {}", extent(&llc));
+    let (a, b) = (Seconds("llc", theirs), Seconds("wavelift", ours.sum(|name| steps.contains(&name))));
+    report.ratio(&measure, a, b, Target::AtLeast(3.0));
+    let is_listed = |name: &str| steps.contains(&name) || ALLOCATION_CHECKER.contains(&name);
+    list_steps("The steps that `--pass allocate` adds, on the corpus:", &ours, is_listed, report);
+
+    let llc = LlcRuns::new(&files, |file| tools.llc_pass(Pass::Allocate, file))?;
+    let ours = tools.opt(Pass::Allocate, tools.link(&llc.files)?.path(), &["-j1"], |usage| usage.cpu)?;
+    let measure = format!("llc and `opt -j1` from MIR to allocated MIR, CPU time, {}", extent(&llc));
+    report.ratio(&measure, Seconds("llc", llc.cpu()), Seconds("wavelift", ours.cpu), Target::None);
     Ok(())
 }
 
@@ -99,13 +146,9 @@ fn compare_passes(
     report: &mut Report,
 ) -> Result<Times> {
     let llc = LlcRuns::of_pass(tools, corpus, pass, &["-time-passes"])?;
-    let llc_times = Times(llc.usages.iter().flat_map(|usage| Times::of_llc(&usage.stderr).0).collect());
-    for name in theirs {
-        ensure!(llc_times.0.iter().any(|(found, _)| found == name), "llc printed no time for {name}");
-    }
     let ours = tools.step_times(pass, tools.link(&llc.files)?.path())?;
     let measure = format!("{} and the steps of `{}`, {}", theirs.join(" + "), pass.name(), llc.extent);
-    let a = Seconds("llc", llc_times.sum(|name| theirs.contains(&name)));
+    let a = Seconds("llc", llc.time_of(theirs)?);
     report.ratio(
         &measure,
         a,

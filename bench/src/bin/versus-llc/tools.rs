@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
+use wavelift::stats::{Record, read_records};
 use wavelift_bench::{Pass, gpu_of};
 
 use crate::process::{self, Usage};
@@ -45,6 +46,20 @@ impl Tools {
         process::run(command.arg(input).arg("-o").arg(self.output()?))
     }
 
+    /// The records of one run of `wavelift opt` on a file.
+    pub fn records(&self, pass: Pass, file: &Path) -> Result<Vec<Record>> {
+        let statistics = NamedTempFile::new_in(self.scratch.path())?;
+        self.opt_once(pass, file, &[&format!("--stats={}", statistics.path().display())])?;
+        Ok(read_records(&fs::read_to_string(statistics.path())?)?)
+    }
+
+    /// A file in the scratch folder, of the same name as `file`, that holds its schedule.
+    pub fn scheduled(&self, file: &Path) -> Result<PathBuf> {
+        let path = self.scratch.path().join(file.file_name().unwrap_or_default());
+        process::run(Command::new(&self.wavelift).args(["opt", "--quiet"]).arg(file).arg("-o").arg(&path))?;
+        Ok(path)
+    }
+
     /// Of several runs of `wavelift opt`, the one with the median of `key`.
     pub fn opt(&self, pass: Pass, input: &Path, options: &[&str], key: fn(&Usage) -> f64) -> Result<Usage> {
         let mut runs =
@@ -69,15 +84,17 @@ impl Tools {
 
     /// llc, set to run its own version of `pass` on `file`.
     pub fn llc_pass(&self, pass: Pass, file: &Path) -> Result<Command> {
-        let name = match pass {
-            Pass::Schedule => "machine-scheduler",
-            Pass::SgprCopies => "si-fix-sgpr-copies",
-            Pass::VgprLiveRanges => "si-opt-vgpr-liverange",
+        let options: &[&str] = match pass {
+            Pass::Schedule => &["-run-pass=machine-scheduler"],
+            // Its three allocators take the SGPRs, the whole-wave registers and the other vector registers.
+            Pass::Allocate => &["-O3", "-start-before=machine-scheduler", "-stop-after=virtregrewriter,2"],
+            Pass::SgprCopies => &["-run-pass=si-fix-sgpr-copies"],
+            Pass::VgprLiveRanges => &["-run-pass=si-opt-vgpr-liverange"],
         };
         let mut command = self.llc(file)?;
         let readable = self.scratch.path().join("input.mir");
         fs::write(&readable, widen_implicit_vcc(&fs::read_to_string(file)?))?;
-        command.arg(format!("-run-pass={name}")).arg(readable);
+        command.args(options).arg(readable);
         Ok(command)
     }
 }
