@@ -5,7 +5,7 @@
 //!
 //! ```text
 //! FlowGraph ─▶ Dominators ─▶ Loops ─▶ BlockOrder, Frequencies
-//! DefUse ─┬▶ Positions
+//! DefUse ─┬▶ Positions, Uniformity
 //!         ├▶ LiveRange ──┐
 //!         └▶ RegionCode ─┴▶ RegionLiveness ─▶ Values, Peak ─▶ Dag
 //! ```
@@ -15,13 +15,15 @@ use bevy_ecs::schedule::ScheduleLabel;
 
 use crate::changes::ChangeLog;
 use crate::uses::DefUse;
-use crate::{dag, edit, flow, liveness, points, pressure, region};
+use crate::{dag, edit, flow, liveness, points, pressure, region, uniformity};
 
-/// The schedules of analyses. Each includes those before it.
+/// The schedules of analyses. Each includes those before it, but for [`Self::Uniformity`], which none includes.
 #[derive(ScheduleLabel, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Analyses {
     /// The control-flow graph, dominators and loops.
     ControlFlow,
+    /// The index of uses, and which values are the same in all lanes. For SSA form only.
+    Uniformity,
     /// The index of uses, the order of program points, and the live ranges of physical units.
     PhysicalLiveness,
     /// All the others.
@@ -39,6 +41,9 @@ impl Analyses {
 
     fn schedule(self) -> Schedule {
         let mut systems = (flow::build_flow_graph, flow::find_dominators, flow::find_loops).chain();
+        if self == Self::Uniformity {
+            systems = (systems, edit::index_uses, uniformity::find_uniformity).chain();
+        }
         if self >= Self::PhysicalLiveness {
             systems = (systems, edit::index_uses, points::order_blocks, liveness::update_unit_ranges).chain();
         }
@@ -69,10 +74,12 @@ pub fn catch_up(world: &mut World) {
     refresh(world);
 }
 
-/// Frees the index of uses and the live ranges, unless a rollback may want them. They come back on demand.
+/// Frees the index of uses, the uniformity and the live ranges, unless a rollback may want them. They come
+/// back on demand.
 pub fn drop_index(world: &mut World) {
     if !crate::checkpoint::is_open(world) {
         world.remove_resource::<DefUse>();
+        world.remove_resource::<uniformity::Uniformity>();
         liveness::forget(world);
         world.resource_mut::<ChangeLog>().invalidate();
     }

@@ -28,6 +28,8 @@ pub mod edit;
 // Analyses.
 pub mod flow;
 
+pub mod uniformity;
+
 pub mod points;
 
 pub mod liveness;

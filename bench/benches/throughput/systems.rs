@@ -10,6 +10,7 @@ use wavelift::mir::{self, Module};
 use wavelift::stats::Timings;
 use wavelift::systems::checkpoint::Checkpoint;
 use wavelift::systems::edit::Editor;
+use wavelift::systems::{edit, flow, uniformity};
 use wavelift::{Pipeline, Worker};
 use wavelift_bench::{ALLOCATION_CHECKER, Pass, allocation_steps};
 
@@ -18,6 +19,7 @@ use crate::inputs::Input;
 const READ: &str = "read";
 const WRITE: &str = "write";
 const ROLLBACK: &str = "rollback";
+const UNIFORMITY: &str = "uniformity";
 const UNCOUNTED: &str = "uncounted";
 
 /// The steps of the scheduling pipeline that are measured apart. All others count as scheduling.
@@ -40,7 +42,14 @@ fn cases(pass: Pass) -> Vec<Case> {
         return each.chain([("allocation-checker", pipeline.clone(), ALLOCATION_CHECKER.to_vec())]).collect();
     }
     if pass.takes_ssa() {
-        return vec![(pass.name(), pipeline.clone(), pipeline.step_names().collect())];
+        let mut cases = vec![(pass.name(), pipeline.clone(), pipeline.step_names().collect())];
+        if pass == Pass::SgprCopies {
+            let index = (flow::build_flow_graph, edit::index_uses);
+            let analysis =
+                Pipeline::none().then("index", index).then(UNIFORMITY, uniformity::find_uniformity);
+            cases.push((UNIFORMITY, analysis, vec![UNIFORMITY]));
+        }
+        return cases;
     }
     let is_scheduling = |step: &&str| APART.iter().all(|(_, steps)| !steps.contains(step));
     let mut cases = vec![("reading", Pipeline::none(), vec![READ])];

@@ -202,7 +202,7 @@ tuning! {
         steps_per_instruction: usize = 64,
         /// How many instructions a setting of `$m0` moves up at most, away from the reader that waits for it.
         m0_look_back: usize = 50,
-        /// How far a chain of copies is followed to an undefined value, to bound the work.
+        /// How far a chain of copies is followed to an undefined value or a saved lane mask, to bound the work.
         copy_depth: usize = 64,
     }
 

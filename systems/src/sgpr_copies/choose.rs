@@ -16,6 +16,7 @@ use wavelift_components::{InstructionId, Reg};
 
 use super::classes::is_scalar;
 use super::fixup::{Fixup, edit};
+use super::scalar_operands::takes_descriptor;
 use super::special::Effects;
 
 struct Candidate {
@@ -177,6 +178,8 @@ impl Fixup<'_> {
                         feeders.push(id);
                         chain.push(user);
                     }
+                } else if takes_descriptor(self.opcode(user)) {
+                    self.pending.descriptor_readers.push(user);
                 }
                 open.push(user);
             }

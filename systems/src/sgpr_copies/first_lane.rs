@@ -7,8 +7,8 @@ use wavelift_components::{InstructionId, Operand, RegisterOperand, Severity, Vir
 
 use super::classes::{FIRST_LANE, VGPR_32, dwords, in_sequence};
 use super::fixup::{Fixup, Place, edit, read, reread, write};
+use super::scalar_operands::takes_descriptor;
 use super::true16::LOW;
-use super::uniform::Uniformity;
 use crate::uses::Use;
 
 pub const READ_FIRST_LANE: Opcode = opcode!("V_READFIRSTLANE_B32");
@@ -22,17 +22,15 @@ pub fn read_first_lanes(world: &mut World) {
                 fixup.lower_to_first_lane(copy);
             }
         }
-        let mut unproven = std::mem::take(&mut fixup.pending.unproven);
-        unproven.sort_unstable();
-        unproven.dedup();
-        let mut uniformity = None;
-        for found @ Use { user, index } in unproven {
-            if fixup.is_erased(user) || !fixup.operand(user, index).is_some_and(|it| fixup.holds_vector(it)) {
-                continue;
-            }
-            if uniformity.get_or_insert_with(|| Uniformity::new(fixup)).proves(fixup, found) {
-                fixup.read_first_lane(found);
-            } else {
+        let mut reads = std::mem::take(&mut fixup.pending.unproven);
+        for &user in &fixup.pending.waterfalls {
+            reads.extend(fixup.misfits(user).iter().map(|misfit| Use { user, index: misfit.index }));
+        }
+        reads.retain(|&Use { user, index }| {
+            !fixup.is_erased(user) && fixup.operand(user, index).is_some_and(|it| fixup.holds_vector(it))
+        });
+        for Use { user, .. } in fixup.read_if_uniform(reads) {
+            if !takes_descriptor(fixup.opcode(user)) {
                 fixup.give_up_on(user);
             }
         }

@@ -34,6 +34,8 @@ pub struct Pending {
     pub first_lanes: Vec<InstructionId>,
     /// Operands that must be scalar, and may read the first lane only if all lanes agree.
     pub unproven: Vec<Use>,
+    /// Instructions with a descriptor, a buffer offset or a call target that some copy's chain reaches.
+    pub descriptor_readers: Vec<InstructionId>,
     /// Instructions that need a loop over the values of an operand.
     pub waterfalls: Vec<InstructionId>,
     /// By instruction, whether `$vcc` was live before it when that was first asked.

@@ -4,7 +4,8 @@
 //! they would not have been selected. So it can become a `V_READFIRSTLANE_B32`; or its result can stay in a
 //! VGPR, and those computations move to the vector unit. Any other reader gets the first lane only if its
 //! definition says so, or the value is proven uniform. The goals, in order: a right result or an error;
-//! the choices of LLVM's `si-fix-sgpr-copies`; time in proportion to the function.
+//! no waterfall loop for a uniform value; the choices of LLVM's `si-fix-sgpr-copies`; time in proportion to
+//! the function.
 //!
 //! `Pipeline::fix_sgpr_copies` lists the systems in order. Each works on the function as it finds it, so
 //! a system placed between them may edit. The function must be in SSA form.
@@ -44,4 +45,5 @@ pub use phis::settle_phis;
 pub use scalar_copies::{fold_copies_into_sequences, keep_copies_scalar};
 pub use scan::find_illegal_copies;
 pub use scc::lower_scc_copies;
+pub use uniform::keep_descriptors_scalar;
 pub use waterfall::build_waterfall_loops;

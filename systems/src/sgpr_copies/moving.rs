@@ -35,6 +35,10 @@ impl Queue {
         }
     }
 
+    pub fn contains(&self, instruction: InstructionId) -> bool {
+        self.is_waiting.get(instruction.index()).is_some_and(|is_waiting| *is_waiting)
+    }
+
     fn pop(&mut self) -> Option<InstructionId> {
         self.waiting.pop_front().inspect(|instruction| self.is_waiting.set(instruction.index(), false))
     }

@@ -1,7 +1,8 @@
 //! Instructions that stay as they are, but have got a vector value in an operand that must be scalar.
 //!
 //! Descriptors, buffer offsets and call targets may truly differ between lanes, and get a waterfall
-//! loop. Some operands are uniform by definition, and read the first lane. The rest need a proof.
+//! loop unless they are proven uniform. Some operands are uniform by definition, and read the first lane.
+//! The rest need a proof.
 
 use smallvec::SmallVec;
 use wavelift_components::target::{Bank, Opcode, OpcodeFlags, OperandName, PhysReg, RegClass, opcode};
@@ -48,6 +49,12 @@ fn takes_first_lane(opcode: Opcode) -> bool {
         || UNIFORM_BY_DEFINITION.contains(&opcode)
 }
 
+/// Whether an opcode's scalar operands may truly differ between lanes.
+pub fn takes_descriptor(opcode: Opcode) -> bool {
+    opcode.flags().intersects(OpcodeFlags::MUBUF | OpcodeFlags::MTBUF | OpcodeFlags::IMAGE)
+        || opcode == opcode!("SI_CALL_ISEL")
+}
+
 /// An operand that must be scalar and is not.
 pub struct Misfit {
     pub index: usize,
@@ -70,9 +77,7 @@ impl Fixup<'_> {
     pub fn fix_scalar_operands(&mut self, instruction: InstructionId) {
         let opcode = self.opcode(instruction);
         let computes = opcode.def_count() > 0 || opcode.implicit_defs().any(|reg| reg == PhysReg::SCC);
-        if self.has(instruction, OpcodeFlags::MUBUF | OpcodeFlags::MTBUF | OpcodeFlags::IMAGE)
-            || opcode == opcode!("SI_CALL_ISEL")
-        {
+        if takes_descriptor(opcode) {
             self.pending.waterfalls.push(instruction);
         } else if self.has(instruction, OpcodeFlags::SALU) && computes && !MASK_OPERATIONS.contains(&opcode) {
             self.refuse(instruction, "it has no vector form, and one of its sources is in vector registers");

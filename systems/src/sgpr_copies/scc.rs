@@ -67,6 +67,10 @@ impl SccLinks {
         self.writers.insert(reader, writer);
     }
 
+    pub fn writer(&self, reader: InstructionId) -> Option<InstructionId> {
+        self.writers.get(&reader).copied()
+    }
+
     /// Some may have been erased.
     pub fn readers(&self, writer: InstructionId) -> &[InstructionId] {
         self.readers.get(&writer).map_or(&[], |readers| readers)

@@ -19,6 +19,7 @@ use bevy_ecs::world::World;
 use walkdir::WalkDir;
 use wavelift::Pipeline;
 use wavelift::components::Diagnostics;
+use wavelift::systems::analysis::Analyses;
 use wavelift_tests::mir::{compare, load, verified};
 
 const RUN: &str = "# run: ";
@@ -26,14 +27,19 @@ const EXPECT: &str = "# expect:\n";
 
 type Command = (&'static str, fn() -> Pipeline, fn(&World) -> Vec<String>);
 
-const COMMANDS: [Command; 6] = [
+const COMMANDS: [Command; 7] = [
     ("live-ranges", Pipeline::pressure, print::live_ranges),
     ("pressure", Pipeline::pressure, print::pressure),
     ("dag", Pipeline::dag, print::dags),
+    ("uniformity", uniformity, print::levels),
     ("schedule", || Pipeline::schedule(Default::default()), print::code),
     ("fix-sgpr-copies", Pipeline::fix_sgpr_copies, print::code),
     ("vgpr-liverange", Pipeline::vgpr_live_ranges, print::code),
 ];
+
+fn uniformity() -> Pipeline {
+    Pipeline::none().then("uniformity", |world: &mut World| Analyses::Uniformity.refresh(world))
+}
 
 fn run(path: &Path) -> Result<(), String> {
     let text = fs::read_to_string(path).map_err(|error| error.to_string())?;

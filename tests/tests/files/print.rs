@@ -1,20 +1,35 @@
 //! What the commands of file tests print. An instruction goes by its place in the function, from zero.
 
 use bevy_ecs::world::World;
-use wavelift::components::target::PhysReg;
+use wavelift::components::target::{Opcode, PhysReg};
 use wavelift::components::{ProgramPoint, ReadFunction, Segment, VirtualReg};
 use wavelift::mir::{print_instruction, print_register};
 use wavelift::systems::dag::Dag;
 use wavelift::systems::liveness::{LiveRanges, PhysicalRange};
 use wavelift::systems::pressure::pressure_at_instructions;
 use wavelift::systems::region::{RegionCode, RegionMap};
-use wavelift::systems::uses::DefUse;
+use wavelift::systems::uniformity::Uniformity;
+use wavelift::systems::uses::{DefUse, Use};
 
 pub fn code(world: &World) -> Vec<String> {
     let mut lines = Vec::new();
     for &block in world.blocks() {
         lines.push(format!("bb.{}:", world.block_number(block)));
         lines.extend(world.instructions_of(block).map(|it| format!("  {}", print_instruction(world, it))));
+    }
+    lines
+}
+
+/// The level of each register that a `KILL` reads.
+pub fn levels(world: &World) -> Vec<String> {
+    let (uniformity, uses) = (world.resource::<Uniformity>(), world.resource::<DefUse>());
+    let mut lines = Vec::new();
+    for user in world.order().ids().filter(|&id| uses.opcode(id) == Opcode::KILL) {
+        let block = world.block_number(world.order().block(user));
+        for (index, named) in uses.operands(user).enumerate() {
+            let name = print_register(world, named.register().unwrap().virtual_reg().unwrap());
+            lines.push(format!("bb.{block} {name}: {:?}", uniformity.level(uses, Use { user, index })));
+        }
     }
     lines
 }

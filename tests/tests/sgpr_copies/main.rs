@@ -11,3 +11,4 @@ mod operands;
 mod per_lane;
 mod rows;
 mod support;
+mod uniformity;

@@ -37,6 +37,7 @@ fn a_physical_sgpr_gets_the_first_lane_only_of_a_uniform_value() {
         ("%v:vgpr_32 = GLOBAL_ATOMIC_ADD_SADDR_RTN %same, %same, %base, 0, 1, implicit $exec", false),
         ("%v:vgpr_32 = SCRATCH_LOAD_DWORD %same, 0, 0, implicit $exec, implicit $flat_scr", false),
         ("%v:vgpr_32 = V_MBCNT_LO_U32_B32_e64 -1, 0, implicit $exec", false),
+        ("INLINEASM &\"\", 0, 10, def %v:vgpr_32, 9, %same", false),
         ("%v:vgpr_32 = V_WRITELANE_B32 %s, 3, %same", false),
     ] {
         let text = fixed(GFX942, &format!("{value}\n$sgpr8 = COPY %v\nS_ENDPGM 0, implicit $sgpr8"));
