@@ -1,11 +1,15 @@
-//! Is one MIR file a valid rescheduling of another?
+//! Is one MIR file a valid rescheduling or allocation of another?
 
 use ahash::AHashMap;
 use wavelift_components::Severity;
-use wavelift_systems::check::{self, Side, Snapshot};
+use wavelift_systems::check::{AllocationSnapshot, Side, Violation, compare_allocation};
+use wavelift_systems::schedule::ScheduleOptions;
 
 use crate::mir::{Location, Module, ReadOptions};
 use crate::{Engine, EngineError, Message, Pipeline};
+
+const OTHER_SCHEDULE: &str = "; an allocation is proven from its schedule, so give that as the first file, or \
+                              the options that it was made with";
 
 /// Checks each function of `after` against the one of the same name in `before`.
 ///
@@ -16,26 +20,48 @@ pub fn compare_modules(
     after: &Module,
     options: &ReadOptions,
 ) -> Result<Vec<(Side, Message)>, (Side, EngineError)> {
+    compare_modules_scheduled_with(before, after, options, ScheduleOptions::default())
+}
+
+/// As [`compare_modules`], for an `after` that may have been scheduled with these options and then allocated.
+///
+/// Such a function is proven in two steps, by way of its schedule, which is made again. That is not trusted: a
+/// wrong one can only cost a rejection.
+pub fn compare_modules_scheduled_with(
+    before: &Module,
+    after: &Module,
+    options: &ReadOptions,
+    schedule: ScheduleOptions,
+) -> Result<Vec<(Side, Message)>, (Side, EngineError)> {
     let engine = Engine::new(Pipeline::none(), options.clone());
-    let old = engine.inspect(before, |world| Snapshot::of(world)).map_err(|error| (Side::Before, error))?;
-    let new = engine.inspect(after, |world| Snapshot::of(world)).map_err(|error| (Side::After, error))?;
-    let mut unmatched: AHashMap<_, _> =
-        old.iter().map(|function| (&function.name, &function.value)).collect();
+    let read = |module, side| {
+        engine.inspect(module, |world| AllocationSnapshot::of(world)).map_err(|error| (side, error))
+    };
+    let (old, new) = (read(before, Side::Before)?, read(after, Side::After)?);
+    let mut unmatched: AHashMap<_, _> = old.iter().map(|function| &function.name).zip(0..).collect();
     let fault = |side, text, location| {
         (side, Message { severity: Severity::Rejected, location, ..Message::note(text) })
     };
 
-    let mut faults = Vec::new();
+    let (mut faults, mut schedules) = (Vec::new(), None);
     for function in &new {
-        let name = &function.name;
-        match unmatched.remove(name).map(|snapshot| check::compare(snapshot, &function.value)) {
-            Some(Ok(())) => {}
-            Some(Err(violation)) => {
-                let module = if violation.side == Side::Before { before } else { after };
-                let location = Location::of(module.source(), violation.position);
-                faults.push(fault(violation.side, format!("in `{name}`: {violation}"), location));
+        let (name, result) = (&function.name, &function.value);
+        let Some(index): Option<usize> = unmatched.remove(name) else {
+            faults.push(fault(Side::After, format!("the function `{name}` is new"), None));
+            continue;
+        };
+        let original = &old[index].value;
+        let verdict = compare_allocation(original, result).or_else(|violation| {
+            if !result.allocates(original) {
+                return Err(violation);
             }
-            None => faults.push(fault(Side::After, format!("the function `{name}` is new"), None)),
+            let schedules = schedules.get_or_insert_with(|| proven_schedules(before, options, schedule));
+            compare_by_schedule(original, schedules.get(index).and_then(Option::as_ref), result, violation)
+        });
+        if let Err(violation) = verdict {
+            let module = if violation.side == Side::Before { before } else { after };
+            let location = Location::of(module.source(), violation.position);
+            faults.push(fault(violation.side, format!("in `{name}`: {violation}"), location));
         }
     }
     let lost = old.iter().filter(|function| unmatched.contains_key(&function.name));
@@ -43,4 +69,32 @@ pub fn compare_modules(
         lost.map(|lost| fault(Side::After, format!("the function `{}` is missing", lost.name), None)),
     );
     Ok(faults)
+}
+
+/// Each function as the allocator would be given it, once the checker of schedules has accepted that.
+fn proven_schedules(
+    module: &Module,
+    options: &ReadOptions,
+    schedule: ScheduleOptions,
+) -> Vec<Option<AllocationSnapshot>> {
+    let pipeline = Pipeline::allocate(schedule).up_to("remember-schedule").expect("allocations are checked");
+    let functions = Engine::new(pipeline, options.clone()).inspect(module, |world| world.remove_resource());
+    functions.into_iter().flatten().map(|function| function.value).collect()
+}
+
+/// The second try, after `result` has been refused as an allocation of `original` itself.
+fn compare_by_schedule(
+    original: &AllocationSnapshot,
+    schedule: Option<&AllocationSnapshot>,
+    result: &AllocationSnapshot,
+    mut refusal: Violation,
+) -> Result<(), Violation> {
+    match schedule {
+        Some(schedule) if result.has_order_of(schedule) => return compare_allocation(schedule, result),
+        _ if result.has_order_of(original) => return Err(refusal),
+        Some(schedule) => refusal = compare_allocation(schedule, result).err().unwrap_or(refusal),
+        None => {}
+    }
+    refusal.message += OTHER_SCHEDULE;
+    Err(refusal)
 }

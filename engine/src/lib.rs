@@ -32,7 +32,7 @@ mod trace;
 mod worker;
 
 pub use bevy_ecs;
-pub use compare::compare_modules;
+pub use compare::{compare_modules, compare_modules_scheduled_with};
 pub use engine::{Engine, EngineError, FunctionResult, Optimised};
 pub use message::Message;
 pub use pipeline::{Pipeline, StepSystem, UnknownStep};

@@ -81,6 +81,12 @@ impl Pipeline {
         Ok(self)
     }
 
+    /// Drops all steps after the one of that name.
+    pub fn up_to(mut self, name: &str) -> Result<Self, UnknownStep> {
+        self.steps.truncate(self.position(name)? + 1);
+        Ok(self)
+    }
+
     /// Gives each function's world a copy of `resource` before the first step.
     pub fn with_resource(mut self, resource: impl Resource + Clone) -> Self {
         self.set_up.push(Arc::new(move |world| world.insert_resource(resource.clone())));

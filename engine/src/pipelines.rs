@@ -98,5 +98,7 @@ impl Pipeline {
     /// As [`Self::schedule`], and then allocates the vector registers.
     pub fn allocate(options: ScheduleOptions) -> Self {
         Self::schedule(options)
+            .then("remember-schedule", check::remember_schedule)
+            .then("check-allocation", check::check_allocation)
     }
 }

@@ -9,7 +9,8 @@ use wavelift::mir::Module;
 use wavelift::report::{self, Reporter};
 use wavelift::stats::FunctionPressure;
 use wavelift::systems::check::Side;
-use wavelift::{Engine, Pipeline, compare_modules};
+use wavelift::systems::schedule::ScheduleOptions;
+use wavelift::{Engine, Pipeline, compare_modules_scheduled_with};
 
 use super::console::{Console, print, tell, warn};
 use super::named_targets::contradictions;
@@ -120,12 +121,16 @@ impl Dag {
 #[derive(Args)]
 #[command(after_help = "Example:\n  wavelift check kernel.mir scheduled.mir
 
-The exit status is 1 unless every function is proven to behave as before.")]
+An AFTER that was both scheduled and allocated is proven by way of its schedule, which is made again: give the
+scheduler's options as they were. The exit status is 1 unless every function is proven to behave as before.")]
+#[command(mut_arg("no_check", |flag| flag.hide(true)))]
 pub struct Check {
     /// The MIR file as it was
     before: PathBuf,
-    /// The same file, scheduled by anything
+    /// The same file, scheduled by anything, or with its vector registers allocated
     after: PathBuf,
+    #[command(flatten)]
+    scheduler: SchedulerOptions,
     #[command(flatten)]
     target: TargetOptions,
 }
@@ -139,7 +144,11 @@ impl Check {
         else {
             return Ok(false);
         };
-        match compare_modules(&before, &after, &self.target.read_options()) {
+        let Some(options) = or_tell(&jobs[0], self.target.read_options_for(&jobs[0])) else {
+            return Ok(false);
+        };
+        let schedule = self.scheduler.settings(ScheduleOptions::default());
+        match compare_modules_scheduled_with(&before, &after, &options, schedule) {
             Ok(faults) if faults.is_empty() => {
                 let functions = counted(after.function_count(), "function");
                 return print(&format!("ok: {functions} proven to behave as before\n")).map(|()| true);

@@ -20,6 +20,10 @@ pub(super) struct Flow {
 
 impl Flow {
     pub fn shared_by(before: &Snapshot, after: &Snapshot) -> Result<Self, Violation> {
+        Self::check_shape(before, after).map(|()| Self::of(before))
+    }
+
+    pub fn check_shape(before: &Snapshot, after: &Snapshot) -> Result<(), Violation> {
         let differs = |position, message: String| Err(Violation { message, position, side: Side::After });
         if before.target != after.target {
             return differs(after.position, "the function is for another GPU than before".into());
@@ -33,7 +37,7 @@ impl Flow {
                 let block = &after.blocks[block];
                 differs(block.position, format!("bb.{} has other successors than before", block.number))
             }
-            None => Ok(Self::of(before)),
+            None => Ok(()),
         }
     }
 
@@ -47,7 +51,7 @@ impl Flow {
             frontiers: Lists::default(),
         };
         flow.number_edges(code);
-        flow.find_frontiers();
+        flow.frontiers = flow.graph.frontiers();
         flow.find_divergent_loops(code);
         flow
     }
@@ -60,25 +64,6 @@ impl Flow {
             }
             self.exits.close();
         }
-    }
-
-    fn find_frontiers(&mut self) {
-        let (graph, count) = (&self.graph, self.edge_counts.len());
-        let mut pairs = Vec::new();
-        let mut last_join = vec![u32::MAX; count];
-        for &join in &graph.order {
-            for &from in &graph.predecessors[join as usize] {
-                let mut runner = Some(from);
-                while let Some(block) = runner
-                    && runner != graph.parent(join)
-                    && std::mem::replace(&mut last_join[block as usize], join) != join
-                {
-                    pairs.push((block as usize, join));
-                    runner = graph.parent(block);
-                }
-            }
-        }
-        self.frontiers = Lists::grouped(count, pairs.iter().copied());
     }
 
     fn find_divergent_loops(&mut self, code: &Snapshot) {

@@ -174,6 +174,25 @@ impl Graph {
         }
     }
 
+    /// Each block's dominance frontier.
+    pub fn frontiers(&self) -> Lists<u32> {
+        let mut pairs = Vec::new();
+        let mut last_join = vec![NONE; self.dominators.len()];
+        for &join in &self.order {
+            for &from in &self.predecessors[join as usize] {
+                let mut runner = Some(from);
+                while let Some(block) = runner
+                    && runner != self.parent(join)
+                    && std::mem::replace(&mut last_join[block as usize], join) != join
+                {
+                    pairs.push((block as usize, join));
+                    runner = self.parent(block);
+                }
+            }
+        }
+        Lists::grouped(last_join.len(), pairs.iter().copied())
+    }
+
     /// A block's immediate dominator.
     pub fn parent(&self, block: u32) -> Option<u32> {
         Some(self.dominators[block as usize]).filter(|&parent| parent != NONE)

@@ -25,8 +25,11 @@
 //! `recompute`.
 //!
 //! Hashes only propose partners (`keys`). Nothing is accepted on a hash.
+//!
+//! `allocation` is a second checker, for what happens to the vector registers after that.
 
 mod alias;
+mod allocation;
 mod cells;
 mod flow;
 mod graph;
@@ -47,6 +50,7 @@ use bevy_ecs::prelude::*;
 use wavelift_components::target::Opcode;
 use wavelift_components::{Diagnostics, Severity};
 
+pub use allocation::{AllocationSnapshot, check_allocation, compare_allocation, remember_schedule};
 use flow::Flow;
 use keys::Keys;
 use proof::Proof;

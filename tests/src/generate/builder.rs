@@ -60,6 +60,9 @@ pub struct Builder {
     pub bases: Vec<String>,
     pub descriptor: String,
     pub is_divergent: bool,
+    pub has_constraints: bool,
+    /// Vector values that were written once, with all lanes on.
+    pub whole_values: Vec<String>,
     pub registers: u32,
     blocks: u32,
 }
@@ -77,6 +80,8 @@ impl Builder {
             bases: Vec::new(),
             descriptor: String::new(),
             is_divergent: false,
+            has_constraints: recipe.has_constraints,
+            whole_values: Vec::new(),
             registers: 0,
             blocks: 0,
         }

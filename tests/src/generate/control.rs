@@ -15,6 +15,7 @@ impl Builder {
                 }
                 4 => self.barrier(),
                 5..=15 => self.access(),
+                16..=23 if self.has_constraints => self.constrained_statement(depth),
                 _ => self.computation(),
             }
         }
@@ -31,7 +32,7 @@ impl Builder {
     }
 
     /// Statements whose values are not defined on every path to what follows.
-    fn arm(&mut self, count: usize, depth: u32, is_divergent: bool) {
+    pub fn arm(&mut self, count: usize, depth: u32, is_divergent: bool) {
         let (values, addresses, was_divergent) = (self.values.len(), self.addresses.len(), self.is_divergent);
         self.is_divergent |= is_divergent;
         self.statements(count, depth);
@@ -42,7 +43,7 @@ impl Builder {
     }
 
     /// Ends the block with a branch to `taken`, and starts the block that it falls into.
-    fn branch(&mut self, condition: &str, taken: u32) {
+    pub fn branch(&mut self, condition: &str, taken: u32) {
         let next = self.new_block();
         let register = if condition.starts_with("SCC") { "$scc" } else { "$exec" };
         self.emit(format!("S_CBRANCH_{condition} %bb.{taken}, implicit {register}"));
@@ -51,11 +52,11 @@ impl Builder {
     }
 
     /// `$exec`, and the ending of scalar opcodes that are as wide as it is.
-    fn wave(&self) -> (&'static str, &'static str) {
+    pub fn wave(&self) -> (&'static str, &'static str) {
         if self.target.wave_size() == 32 { ("$exec_lo", "B32") } else { ("$exec", "B64") }
     }
 
-    fn mask_operation(&mut self, operation: &str, left: &str, right: &str) -> String {
+    pub fn mask_operation(&mut self, operation: &str, left: &str, right: &str) -> String {
         let text = format!("S_{operation}_{} {left}, {right}, implicit-def dead $scc", self.wave().1);
         self.temporary(self.class(Sort::Mask), text)
     }
@@ -74,14 +75,14 @@ impl Builder {
     }
 
     /// Saves `$exec`, and returns it with the lanes that take the branch.
-    fn split_lanes(&mut self) -> (String, String) {
+    pub fn split_lanes(&mut self) -> (String, String) {
         let (exec, condition) = (self.wave().0, self.read(Sort::Mask));
         let saved = self.temporary(self.class(Sort::Mask), format!("COPY {exec}, implicit-def {exec}"));
         let taken = self.mask_operation("AND", &saved, &condition);
         (saved, taken)
     }
 
-    fn restore_lanes(&mut self, saved: &str) {
+    pub fn restore_lanes(&mut self, saved: &str) {
         let (exec, width) = self.wave();
         self.emit(format!("{exec} = S_OR_{width} {exec}, {saved}, implicit-def $scc"));
     }

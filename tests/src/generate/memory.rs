@@ -55,6 +55,7 @@ impl Builder {
         self.offer(variable, Sort::Vector, Some("vgpr_32"));
         self.compare();
         self.new_address();
+        self.whole_values = vec![lane, self.addresses[0].offset.clone()];
         if self.target.generation() < 12 {
             self.descriptor = self.load_argument_tuple(4, 32);
         }

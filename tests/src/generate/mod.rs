@@ -4,6 +4,7 @@
 //! whatever nothing has read. It reads no undefined value, its loops end, and what its memory operands
 //! claim is true, so that it can be run as well as compiled.
 
+mod allocation;
 mod arithmetic;
 mod builder;
 mod control;
@@ -48,6 +49,8 @@ pub struct Recipe {
     pub sgpr_limit: Option<u32>,
     /// Whether to add `DBG_VALUE`s. They change nothing else in the function.
     pub has_debug_values: bool,
+    /// Whether to add what constrains a register allocator: AGPRs, wide tuples, halves, calls, waterfall loops.
+    pub has_constraints: bool,
 }
 
 impl Recipe {
@@ -65,6 +68,19 @@ impl Recipe {
             vgpr_limit: random.pick(&[None, Some(16), Some(24), Some(32)]),
             sgpr_limit: random.pick(&[None, None, Some(40), Some(48)]),
             has_debug_values: false,
+            has_constraints: false,
+        }
+    }
+
+    /// A kernel for a register allocator, with limits so low that it often spills.
+    pub fn for_allocation(seed: u64, size: usize) -> Self {
+        let (recipe, mut random) = (Self::new(seed, size), Random(seed.rotate_left(17)));
+        let has_halves = recipe.gpu == "gfx1100" && random.one_in(2);
+        Self {
+            features: if has_halves { "+wavefrontsize32,+real-true16" } else { recipe.features },
+            vgpr_limit: random.pick(&[None, Some(12), Some(16), Some(24), Some(24), Some(32), Some(48)]),
+            has_constraints: true,
+            ..recipe
         }
     }
 

@@ -36,6 +36,7 @@ pub fn file(recipe: &Recipe, builder: &Builder) -> String {
     let limits =
         limits.iter().filter_map(|(bank, limit)| Some(format!(r#" "amdgpu-num-{bank}"="{}""#, (*limit)?)));
     let limits: String = limits.collect();
+    let agprs = if recipe.has_constraints { "" } else { r#""amdgpu-agpr-alloc"="0" "# };
     let (location, debug) = if recipe.has_debug_values { (" !dbg !23", DEBUG_METADATA) } else { ("", "") };
     let (pointers, body) = (builder.pointers.join("\n    "), &builder.body);
     format!(
@@ -45,7 +46,7 @@ pub fn file(recipe: &Recipe, builder: &Builder) -> String {
     ret void
   }}
 
-  attributes #0 = {{ "target-cpu"="{gpu}" "target-features"="{features}" "amdgpu-flat-work-group-size"="1,256" "amdgpu-agpr-alloc"="0" "amdgpu-no-flat-scratch-init"{limits} }}
+  attributes #0 = {{ "target-cpu"="{gpu}" "target-features"="{features}" "amdgpu-flat-work-group-size"="1,256" {agprs}"amdgpu-no-flat-scratch-init"{limits} }}
 {ALIAS_METADATA}{debug}
 ...
 ---

@@ -1,7 +1,9 @@
 //! Opcodes without true semantics. Each result is a hash of the opcode and the lane's inputs, or of
 //! all active lanes' inputs where the opcode works across lanes. Side effects go into the trace.
 
-use wavelift::components::target::{Opcode, OpcodeFlags, OperandName, SubReg};
+use ahash::AHashSet;
+use wavelift::components::target::{Opcode, OpcodeFlags, OperandName, PhysReg, SubReg};
+use wavelift::components::{CustomMasks, Operand};
 
 use super::Event;
 use super::program::Decoding;
@@ -23,6 +25,8 @@ pub struct Hashed {
     is_per_lane: bool,
     is_cross_lane: bool,
     effect: Option<Effect>,
+    /// The 32-bit vector registers that survive, if it is a call with a mask.
+    preserved: Option<AHashSet<PhysReg>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -72,6 +76,7 @@ impl Hashed {
             is_per_lane: it.is_per_lane() || it.has(OpcodeFlags::CALL),
             is_cross_lane,
             effect: effect_of(it, is_cross_lane),
+            preserved: it.operands.iter().find_map(|operand| preserved_by(it, operand)),
         }
     }
 
@@ -84,6 +89,9 @@ impl Hashed {
         if self.is_cross_lane {
             let all = hashes.iter().fold(wave.exec(), |all, (_, hash)| mix(all, hash.unwrap_or(0)));
             hashes.iter_mut().for_each(|(lane, hash)| *hash = Some(mix(all, (*lane).into())));
+        }
+        if let Some(preserved) = &self.preserved {
+            wave.clobber_vectors(|reg| !preserved.contains(&reg));
         }
         let result = |hash: Option<u64>, salt: usize| {
             hash.map_or(Word::POISON, |hash| Word::of(mix(hash, salt as u64)))
@@ -148,6 +156,14 @@ impl Hashed {
         }
         Ok(())
     }
+}
+
+fn preserved_by(it: &Decoding, operand: &Operand) -> Option<AHashSet<PhysReg>> {
+    let &Operand::RegisterMask(mask, text) = operand else { return None };
+    Some(match mask {
+        Some(mask) => PhysReg::all().filter(|&reg| mask.preserves(reg) && reg.bits() == 32).collect(),
+        None => it.world.resource::<CustomMasks>().preserved(text).iter().copied().collect(),
+    })
 }
 
 /// The half of a packed source that both results select, or else all of it. The other half is often

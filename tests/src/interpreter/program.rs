@@ -2,7 +2,7 @@
 
 use bevy_ecs::prelude::*;
 use wavelift::components::target::{Opcode, OpcodeFlags, OperandName, PhysReg};
-use wavelift::components::{BlockId, Layout, Operand, ReadFunction, Reg};
+use wavelift::components::{BlockId, Layout, Operand, ReadFunction, Reg, Text};
 
 use super::access::Access;
 use super::compute::Computation;
@@ -86,7 +86,26 @@ impl<'w> Decoding<'w> {
                 _ => sources.push((index, cells.source(world, operand))),
             }
         }
-        Self { world, entity, opcode, name: base_name(opcode), operands, results, sources }
+        let mut decoding =
+            Self { world, entity, opcode, name: base_name(opcode), operands, results, sources };
+        if decoding.has(OpcodeFlags::SPILL) {
+            decoding.turn_spill_into_copy(cells);
+        }
+        decoding
+    }
+
+    fn turn_spill_into_copy(&mut self, cells: &mut Cells) {
+        let [Operand::Register(register), Operand::FrameIndex(name), ..] = self.operands[..] else { return };
+        let register = cells.place(self.world, register);
+        if register.is_per_lane() {
+            let name = &self.world.resource::<Text>()[name];
+            let slot = cells.spill_slot(name, register.bits, self.world.target().wave_size());
+            match self.results.is_empty() {
+                true => self.results.push(slot),
+                false => self.sources = vec![(1, Source::Register(slot))],
+            }
+            self.name = "COPY";
+        }
     }
 
     pub fn has(&self, flags: OpcodeFlags) -> bool {
@@ -118,7 +137,9 @@ impl<'w> Decoding<'w> {
 
     fn action(&self) -> Action {
         let is_marker = ["LIFETIME_", "ADJCALLSTACK", "SCHED_", "IGLP_OPT", "BUNDLE"];
+        let is_empty_kill = self.opcode == Opcode::KILL && self.results.is_empty();
         if self.has(OpcodeFlags::DEBUG | OpcodeFlags::LABEL)
+            || is_empty_kill
             || is_marker.iter().any(|name| self.name.starts_with(name))
         {
             return Action::Nothing;

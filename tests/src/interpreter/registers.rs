@@ -67,6 +67,8 @@ impl Source {
 pub struct Cells {
     pub count: usize,
     virtuals: AHashMap<VirtualReg, Place>,
+    /// By the text of their frame index.
+    spill_slots: AHashMap<String, Place>,
     /// The cell of each physical dword. The number tells apart the dwords of a register without parts.
     pub physical: AHashMap<(PhysReg, u32), usize>,
 }
@@ -101,6 +103,18 @@ impl Cells {
             cell
         };
         Place { cells: (0..bits / 32).map(cell).collect(), shift: 0, bits, kind, forgets: Vec::new() }
+    }
+
+    /// The first `bits` of a spill slot. Nothing but spills can reach one, so it is kept as a register is.
+    pub fn spill_slot(&mut self, name: &str, bits: u32, wave_size: u32) -> Place {
+        let mut slot =
+            self.spill_slots.remove(name).unwrap_or_else(|| self.allocate(Kind::Vector, 0, wave_size));
+        let dwords = bits.div_ceil(32) as usize;
+        let lacking = 32 * dwords.saturating_sub(slot.cells.len()) as u32;
+        slot.cells.extend(self.allocate(Kind::Vector, lacking, wave_size).cells);
+        let place = Place { cells: slot.cells[..dwords].to_vec(), bits, ..slot.clone() };
+        self.spill_slots.insert(name.to_owned(), slot);
+        place
     }
 
     fn virtual_place(&mut self, world: &World, reg: VirtualReg) -> Place {

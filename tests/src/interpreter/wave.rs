@@ -135,6 +135,16 @@ impl<'a> Wave<'a> {
         }
     }
 
+    /// Poisons the active lanes of some physical vector registers.
+    pub fn clobber_vectors(&mut self, is_clobbered: impl Fn(PhysReg) -> bool) {
+        let lanes = lanes_of(self.exec());
+        for (&(reg, _), &cell) in &self.program.cells.physical {
+            if reg.bank().is_vector() && is_clobbered(reg) {
+                lanes.clone().for_each(|lane| self.cells[cell + lane as usize] = [0, u32::MAX]);
+            }
+        }
+    }
+
     /// The lanes to which a result that `lane` computed goes.
     pub fn receivers(&self, place: &Place, is_per_lane: bool, lane: u32) -> u64 {
         match (place.is_per_lane(), is_per_lane) {

@@ -23,7 +23,8 @@ pub use compare::Comparison;
 
 const TABLES: &[&[Row]] = &[double::ROWS, float::ROWS, narrow::ROWS, scalar::ROWS, vector::ROWS];
 
-const ENCODINGS: [&str; 9] = ["e32", "e64", "term", "t16", "fake16", "opsel", "pseudo", "gfx9", "gfx11"];
+const ENCODINGS: [&str; 10] =
+    ["vgprcd", "e32", "e64", "term", "t16", "fake16", "opsel", "pseudo", "gfx9", "gfx11"];
 
 /// What an opcode computes.
 #[derive(Clone, Copy)]
