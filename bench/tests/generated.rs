@@ -26,6 +26,19 @@ fn work_for_the_ssa_passes_grows_with_the_size() {
 }
 
 #[test]
+fn the_allocator_takes_every_shape_and_its_reloads_grow_with_the_size() {
+    for shape in Shape::ALL {
+        assert!(
+            !optimise(Pass::Allocate, &shape.module(Pass::Allocate, 1000)).contains(":vgpr_32"),
+            "{shape:?}"
+        );
+        let [small, large] = [1000, 4000]
+            .map(|size| optimise(Pass::Allocate, &shape.spilling_module(size)).matches("_RESTORE").count());
+        assert!(small >= 20 && large >= 2 * small, "{shape:?}: {small} and {large}");
+    }
+}
+
+#[test]
 fn the_scheduler_takes_every_shape() {
     let text = many_functions(Pass::Schedule, Shape::ALL.len(), 1000);
     assert_eq!(optimise(Pass::Schedule, &text).matches("occupancy:").count(), Shape::ALL.len());

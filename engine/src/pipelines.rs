@@ -2,7 +2,7 @@
 
 use wavelift_systems::schedule::ScheduleOptions;
 use wavelift_systems::{
-    analysis, check, dag, edit, flow, liveness, points, pressure, region, remat, reorder, schedule,
+    allocate, analysis, check, dag, edit, flow, liveness, points, pressure, region, remat, reorder, schedule,
     sgpr_copies, stage, vgpr_live_range,
 };
 
@@ -98,7 +98,13 @@ impl Pipeline {
     /// As [`Self::schedule`], and then allocates the vector registers.
     pub fn allocate(options: ScheduleOptions) -> Self {
         Self::schedule(options)
+            .insert_after("index-uses", "choose-allocator", allocate::choose_allocator)
+            .and_then(|pipeline| {
+                pipeline.insert_after("choose-allocator", "fold-branches", allocate::fold_branch_conditions)
+            })
+            .expect("scheduling indexes the uses")
             .then("remember-schedule", check::remember_schedule)
+            .then("allocate", allocate::allocate_registers)
             .then("check-allocation", check::check_allocation)
     }
 }

@@ -26,6 +26,8 @@ pub enum Analyses {
     Uniformity,
     /// The index of uses, the order of program points, and the live ranges of physical units.
     PhysicalLiveness,
+    /// Frequencies, limits, positions, and the live ranges of virtual registers.
+    Liveness,
     /// All the others.
     All,
 }
@@ -47,14 +49,16 @@ impl Analyses {
         if self >= Self::PhysicalLiveness {
             systems = (systems, edit::index_uses, points::order_blocks, liveness::update_unit_ranges).chain();
         }
-        if self >= Self::All {
+        if self >= Self::Liveness {
             let function = (flow::estimate_frequencies, pressure::find_limits);
-            let points = (points::number_points, liveness::update_live_ranges).chain();
+            systems =
+                (systems, function.chain(), points::number_points, liveness::update_live_ranges).chain();
+        }
+        if self >= Self::All {
             let regions =
                 (region::gather_regions, region::find_waterfall_heads, region::update_region_liveness)
                     .chain();
-            systems = (systems, function.chain(), points, regions, pressure::track_pressure, dag::build_dags)
-                .chain();
+            systems = (systems, regions, pressure::track_pressure, dag::build_dags).chain();
         }
         let mut schedule = Schedule::new(self);
         schedule.add_systems(systems);

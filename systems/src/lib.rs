@@ -8,6 +8,8 @@ mod ids;
 
 pub mod lists;
 
+mod sets;
+
 // The checker stands apart: it uses only the containers, and nothing uses it.
 pub mod check;
 
@@ -41,6 +43,8 @@ pub mod pressure;
 pub mod dag;
 
 pub mod reorder;
+
+pub mod assignment;
 
 pub mod analysis;
 

@@ -8,7 +8,7 @@ use walkdir::WalkDir;
 
 /// Passes that build on another pass.
 const PASS_ON_PASS: [(&str, &str); 1] = [("remat", "schedule")];
-const CONTAINERS: [&str; 2] = ["ids", "lists"];
+const CONTAINERS: [&str; 3] = ["ids", "lists", "sets"];
 
 fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../systems/src")

@@ -1,7 +1,7 @@
 //! Opcodes, and what is true of them on every GPU.
 
 use super::data::{Column, Lists, Maps, named_id};
-use super::{OpcodeFlags, OpcodeRoles, OperandName, OperandType, PhysReg, Release};
+use super::{Bank, OpcodeFlags, OpcodeRoles, OperandName, OperandType, PhysReg, Release};
 use crate::opcode;
 
 const SHAPE: Column<2> = Column::named("opcode.shape");
@@ -164,6 +164,19 @@ impl Opcode {
     pub fn vaddr_form(self) -> Option<Self> {
         self.form(const { Maps::named("form.global_vaddr") })
             .or_else(|| self.form(const { Maps::named("form.scratch_vaddr") }))
+    }
+
+    /// The form of an MFMA whose accumulator and result lie in `bank`, with the operands that it has in
+    /// `release`. `None` if it has only one form. A GPU may lack the other.
+    pub fn with_accumulator_in(self, bank: Bank, release: Release) -> Option<Self> {
+        let own = Self::named(self.name())?;
+        let in_agprs = own.form(const { Maps::named("form.agpr_accumulator") }).filter(|&form| form != own);
+        let in_vgprs = own.form(const { Maps::named("form.vgpr_accumulator") });
+        let form = match bank {
+            Bank::Agpr => in_agprs.or(in_vgprs.map(|_| own)),
+            _ => in_vgprs.or(in_agprs.map(|_| own)),
+        };
+        form?.layouts().find(|layout| layout.is_in(release))
     }
 
     fn form(self, relation: Maps) -> Option<Self> {

@@ -1,9 +1,13 @@
 //! Physical registers, the units through which they alias, and the masks of calls.
 
+use std::sync::LazyLock;
+
 use super::data::{Column, Lists, Maps, has_bit, named_id};
 use super::{Bank, RegClass, SubReg};
 use crate::phys_reg;
 
+/// The most dwords in a tuple.
+const MAX_TUPLE: usize = 32;
 const UNITS: Lists<2> = Lists::named("reg.units");
 const CONSTANT: Column<1> = Column::named("reg.constant");
 const BASE_CLASS: Column<2> = Column::named("reg.base_class");
@@ -104,6 +108,22 @@ impl PhysReg {
     #[inline]
     pub fn hardware_index(self) -> Option<u32> {
         HARDWARE_INDEX.optional(self.index()).map(u32::from)
+    }
+
+    /// The VGPR or AGPR, or the tuple of so many, that starts at `first`.
+    pub fn vector(bank: Bank, first: u32, dwords: u32) -> Option<Self> {
+        static TUPLES: LazyLock<[Vec<Vec<PhysReg>>; 2]> = LazyLock::new(|| {
+            let mut tuples = [(); 2].map(|()| vec![Vec::new(); MAX_TUPLE + 1]);
+            for reg in PhysReg::all().filter(|reg| reg.bank().is_vector() && reg.bits() >= 32) {
+                let Some(first) = reg.hardware_index().map(|first| first as usize) else { continue };
+                let row = &mut tuples[usize::from(reg.bank() == Bank::Agpr)][reg.bits() as usize / 32];
+                row.resize(row.len().max(first + 1), PhysReg::NONE);
+                row[first] = reg;
+            }
+            tuples
+        });
+        let row = TUPLES[usize::from(bank == Bank::Agpr)].get(dwords as usize)?;
+        row.get(first as usize).copied().filter(|&reg| reg != Self::NONE)
     }
 
     /// The part at `index`; the register itself for [`SubReg::NONE`].

@@ -38,6 +38,7 @@ int getVOPe64(uint16_t);
 int getVOPe32(uint16_t);
 int getCommuteRev(uint16_t);
 int getCommuteOrig(uint16_t);
+int getMFMASrcCVDstAGPROp(uint16_t);
 int getGlobalVaddrOp(uint16_t);
 int getFlatScratchInstSVfromSS(uint16_t);
 

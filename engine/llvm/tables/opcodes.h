@@ -6,11 +6,26 @@
 #include "other_opcodes.h"
 #include "specimen.h"
 
+// LLVM has the mapping only the other way round.
+inline int vgprAccumulatorForm(uint16_t Opcode) {
+  static const std::map<int, int> Inverse = [] {
+    std::map<int, int> Pairs;
+    for (unsigned From = 0; From <= UINT16_MAX; ++From)
+      if (int To = AMDGPU::getMFMASrcCVDstAGPROp(From); To != int(From))
+        Pairs[To] = From;
+    return Pairs;
+  }();
+  auto Found = Inverse.find(Opcode);
+  return Found == Inverse.end() ? -1 : Found->second;
+}
+
 inline const std::pair<const char *, int (*)(uint16_t)> Relations[] = {
     {"vop3", AMDGPU::getVOPe64}, {"vop32", AMDGPU::getVOPe32},
     {"reversed", AMDGPU::getCommuteRev}, {"original", AMDGPU::getCommuteOrig},
     {"global_vaddr", AMDGPU::getGlobalVaddrOp},
     {"scratch_vaddr", AMDGPU::getFlatScratchInstSVfromSS},
+    {"agpr_accumulator", AMDGPU::getMFMASrcCVDstAGPROp},
+    {"vgpr_accumulator", vgprAccumulatorForm},
 };
 
 class OpcodeWriter {

@@ -61,6 +61,7 @@ def test_a_kernel_is_launched_as_tritons_own_and_spills_no_more(name, gpu):
 def test_attention_spills_far_less():
     plain, ours = both("attention_backward", "gfx1151")
     assert spills(ours) < spills(plain) / 2
+    assert wavelift.triton.comparison(ours).allocator == "wavelift"
 
 
 @pytest.mark.parametrize("fuses", [True, False])

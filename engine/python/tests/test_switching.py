@@ -54,6 +54,37 @@ def test_the_cache_keeps_the_builds_apart(python, tmp_path):
         return len(list(tmp_path.glob("cache/*/add.hsaco")))
 
     assert [entries(), entries(), entries(WAVELIFT_OPTIONS="--no-remat"), entries()] == [2, 2, 3, 3]
+    assert entries(WAVELIFT_OPTIONS="--no-allocate") == 4
+
+
+ALLOCATOR = """
+    comparison = wavelift.triton.comparison(KERNELS["add"].compile("gfx942"))
+    print(comparison.kept, comparison.allocator, comparison.allocator_reason)
+"""
+
+
+def test_it_allocates_unless_it_is_told_not_to(python):
+    assert python(program(ALLOCATOR)).stdout == "wavelift wavelift None\n"
+    ran = python(program(ALLOCATOR), WAVELIFT_OPTIONS="--no-remat --no-allocate")
+    assert (ran.stdout, ran.stderr) == ("wavelift llvm wavelift's allocator is switched off\n", "")
+
+
+#: What is done to an allocation, the reason that this gives, and how many warnings.
+BAD_ALLOCATIONS = [
+    ("exit 3", "status 3", 1),
+    ('sed -i s/S_ENDPGM/S_NO_SUCH_THING/ "$6"', "while ", 1),
+    ("sed -i 's/S_ENDPGM 0/&, implicit-def $vgpr255/' \"$6\"", "waves, not", 0),
+]
+
+
+@pytest.mark.parametrize(("fault", "reason", "warnings"), BAD_ALLOCATIONS)
+def test_the_schedule_outlives_a_bad_allocation(python, faulty, tmp_path, fault, reason, warnings):
+    command = faulty(f'"$REAL" "$@" && case "$*" in *--pass=allocate*) {fault};; esac')
+    ran = python(program(ALLOCATOR), WAVELIFT_BINARY=command, WAVELIFT_STATS="run.jsonl")
+    assert ran.stdout.startswith("wavelift llvm ") and reason in ran.stdout
+    assert ran.stderr.count("WaveliftWarning: wavelift left the registers of `add` to LLVM's") == warnings
+    record = json.loads((tmp_path / "run.jsonl").read_text())
+    assert (record["built_by"], record["allocated_by"]) == ("wavelift", "llc") and reason in record["why_llc"]
 
 
 def test_a_worker_that_was_killed_leaves_nothing_in_the_cache(python, faulty):
@@ -141,5 +172,6 @@ def test_statistics_are_kept_for_diff(python, tmp_path):
         ("add", "gfx942", "wavelift"),
         ("locked_sum", "gfx942", "wavelift"),
     ]
+    assert all(each["allocated_by"] == "wavelift" for each in records)
     assert all(each["allocation"]["occupancy"] and each["after"]["vgpr"] for each in records)
     subprocess.run([wavelift.executable(), "diff", "run.jsonl", "run.jsonl"], cwd=tmp_path, check=True)

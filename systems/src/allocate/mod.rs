@@ -1,5 +1,90 @@
-//! The allocator of vector registers.
+//! The allocator of vector registers. SGPRs stay virtual, for llc.
+//!
+//! Its goals, in order: no spills to memory; as many waves as the pressure allows; no copies in loops.
+//!
+//! 1. [`files`] chooses between VGPRs and AGPRs, and [`copies`] forwards what need not be copied.
+//! 2. [`spill`] lowers the pressure of each file to its size.
+//! 3. [`assignment`](crate::assignment) places the ranges, within the budget of the most waves first.
+//! 4. If tuples fragment a file so that they do not fit, [`split`] cuts ranges by copies. If that is not enough, the
+//!    attempt is rolled back, and the next one spills more.
+//! 5. [`slots`] and [`rewrite`] write the result.
 
+mod branches;
+mod components;
+mod copies;
+mod files;
+mod fit;
+mod hints;
+mod live_ins;
+mod obstacles;
+mod operands;
 mod outcome;
+mod ranges;
+mod rewrite;
+mod room;
+mod slots;
+mod spill;
+mod split;
+mod state;
+mod timeline;
+mod undefined;
+mod wishes;
 
+use bevy_ecs::prelude::*;
+use wavelift_components::Function;
+use wavelift_components::target::{Limits, RegisterCounts};
+
+pub use branches::fold_branch_conditions;
+pub use obstacles::choose_allocator;
 pub use outcome::{Allocated, Allocation, Obstacle};
+
+use crate::analysis::catch_up;
+use crate::assignment::{Assignment, OwnAllocator};
+use crate::checkpoint::Checkpoint;
+use ranges::{Ranges, named_dwords};
+use rewrite::Renaming;
+use room::Room;
+use state::State;
+
+/// The ranges of each file, with their places.
+type Placed = [(Ranges, Assignment); 2];
+
+/// Allocates the vector registers, unless [`choose_allocator`] has left them to llc. Sets the [`Allocation`].
+pub fn allocate_registers(world: &mut World) {
+    if !world.contains_resource::<OwnAllocator>() {
+        return;
+    }
+    catch_up(world);
+    let room = Room::of(world);
+    let (mut state, checkpoint) = (State::new(world, room.layouts), Checkpoint::begin(world));
+    files::choose_files(world, &mut state);
+    if copies::forward_copies(world, &state) {
+        state.refresh(world);
+    }
+    if undefined::define_inputs(world, &state.timeline) {
+        state.refresh(world);
+    }
+    let Some(placed) = fit::spill_and_assign(world, &mut state, &room) else {
+        checkpoint.roll_back(world);
+        return world.insert_resource(Allocation::LeftToLlc(Obstacle::NoRoom));
+    };
+    checkpoint.commit(world);
+
+    let [vgprs, agprs] = placed.each_ref().map(|(ranges, assignment)| {
+        let named = named_dwords(world.resource(), ranges.layout.file).last().map_or(0, |last| last + 1);
+        assignment.extent.div_ceil(ranges.layout.places_per_dword).max(named)
+    });
+    rewrite::drop_stale_debug_values(world, &state.timeline, &placed);
+    wishes::hoist_reloads(world, &state.timeline, &placed);
+    let spilled = slots::lower_spills(world, &state);
+    let renaming = Renaming::of(world.resource(), &placed);
+    rewrite::rewrite(world, &renaming);
+    let waves = world.resource::<Limits>().scheduler_occupancy(RegisterCounts {
+        sgpr: room.sgprs,
+        vgpr: vgprs,
+        agpr: agprs,
+    });
+    world.resource_mut::<Function>().occupancy = Some(waves.max(1));
+    log::debug!("allocated {vgprs} VGPRs and {agprs} AGPRs, with {spilled} spilled");
+    world.insert_resource(Allocation::Done(Allocated { vgprs, agprs, spilled }));
+}

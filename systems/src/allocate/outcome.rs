@@ -23,7 +23,7 @@ pub struct Allocated {
 }
 
 /// Why a function is left to llc's allocator.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub enum Obstacle {
     /// Inactive lanes hold values too, which no live range shows.
     #[error("it has whole-wave or whole-quad code")]

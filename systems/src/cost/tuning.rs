@@ -144,6 +144,88 @@ tuning! {
         wasted_per_doubtful: i32 = 7,
     }
 
+    /// Assigning live ranges to registers.
+    assignment: AssignmentTuning {
+        /// How many orders of turns are tried before any range is evicted.
+        orders: usize = 5,
+        /// The same for a schedule that is only being tried, of which there are many.
+        orders_on_trial: usize = 2,
+        /// The steps of evicting for each of its ranges.
+        work_on_trial: usize = 10,
+        /// It counts as fitting with so many ranges left out, which splitting then sees to.
+        ranges_to_split: usize = 2,
+        /// How many places wider than its widest member a bundle may be. A wide one fits fewer gaps.
+        max_widening: u32 = 4,
+        /// The most intervals in a bundle, which bounds the time to merge one.
+        max_bundle_intervals: usize = 1024,
+        /// A bundle that has had to evict this often is broken up, at the price of its copies.
+        evictions_before_breakup: u32 = 4,
+        /// The most bundles that one evicts at once. More seldom all find a place again.
+        max_victims: usize = 48,
+        /// The steps of evicting allowed for any function, so that no small one is cut short.
+        free_work: usize = 50_000,
+        /// The further steps for each range, which keeps large functions linear.
+        work_per_range: usize = 50,
+        /// How many registers above the lowest free one a range goes for the parity that dual issue needs.
+        parity_reach: u32 = 8,
+        /// A bundle with more intervals is granted no wish, which bounds the time to move it.
+        max_wishing_intervals: usize = 32,
+        /// How often ranges are split and assigned again before more is spilled, or a wave given up.
+        max_splits: usize = 8,
+        /// How many of those rounds may leave out no fewer ranges than before.
+        max_stalled_splits: usize = 1,
+        /// In how many of those rounds dwords may move out of sparse tuples.
+        max_extractions: usize = 2,
+        /// A tuple that is sparse for fewer instructions leaves no gap worth closing.
+        least_sparse_time: u32 = 32,
+        /// The copies that closing a gap may take, for each time that the short place runs. A hop takes about one.
+        price_of_gap: f32 = 0.5,
+        /// The share of all instructions run that copies may add for one more step of occupancy.
+        price_of_wave: f32 = 0.02,
+        /// What a matrix result in its accumulator's place is worth beside a copy. It spares wait states.
+        accumulator_hint: f32 = 0.5,
+        /// The same for image addresses in a row, which only shorten an instruction.
+        address_hint: f32 = 0.1,
+    }
+
+    /// Choosing between VGPRs and AGPRs.
+    files: FileTuning {
+        /// What a copy costs that must wait for a load, beside one that need not.
+        copy_after_load: f32 = 4.0,
+        /// The share of the copies within a file that vanish, and that remain if one side moves.
+        copy_across_files: f32 = 0.5,
+        /// The copies that relieving one register may take. Spilling it would take a store and a reload.
+        copies_per_spill: f32 = 1.5,
+        /// The VGPRs to keep free for the copies that moved registers need.
+        spare_vgprs: i32 = 4,
+    }
+
+    /// Spilling vector registers.
+    spilling: SpillTuning {
+        /// The registers that stay free in a large file that spills anyway. In a full one no range can hop.
+        least_margin: i32 = 1,
+        /// How far off a read is for each loop that must end first. It outweighs any distance within a loop.
+        loop_exit_distance: f32 = 100_000.0,
+        /// The most by which a read seems further off because its block seldom runs.
+        max_rarity: f32 = 16.0,
+        /// How much more readily a value leaves that is already stored.
+        stored_readiness: f32 = 2.0,
+        /// The same for a constant, which comes back without waiting.
+        constant_readiness: f32 = 16.0,
+        /// The most walks for one plan. Two are usual; more are needed where a loop's end can hold no reload.
+        max_walks: usize = 8,
+        /// What a store costs however seldom it runs, so that one is preferred to several.
+        price_of_store: f32 = 0.5,
+        /// How many instructions a reload moves up at most. By then its latency is hidden.
+        max_reload_lead: u32 = 96,
+        /// With no more than this share of the SGPRs in live tuples, llc spills none.
+        safe_share_of_sgprs: f32 = 0.6,
+        /// The lanes that are kept free for each SGPR beyond that share. llc spills more than the excess.
+        slots_per_unsafe_sgpr: f32 = 3.0,
+        /// The most lanes that are kept free for each live SGPR. Slots of different sizes are not shared well.
+        slots_per_live_sgpr: f32 = 1.25,
+    }
+
     /// Rematerialisation.
     remat: RematTuning {
         /// How often it plans, applies and reschedules for one goal. A round reschedules the tight regions.

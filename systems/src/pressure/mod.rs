@@ -6,6 +6,7 @@
 
 mod headroom;
 mod profile;
+mod scalars;
 mod target;
 mod values;
 
@@ -16,6 +17,7 @@ use wavelift_components::{Pressure, ReadFunction};
 
 pub(crate) use headroom::Headroom;
 pub use profile::{InstructionPressure, live_before, max_pressure, pressure_at_instructions};
+pub use scalars::vgprs_for_scalars;
 pub use target::PressureTarget;
 pub use values::{Value, ValueId, Values};
 

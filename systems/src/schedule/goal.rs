@@ -8,8 +8,9 @@ use wavelift_components::{File, Pressure, ReadFunction};
 
 use super::ScheduleOptions;
 use super::forecast::{Forecast, PLACES};
+use crate::assignment::OwnAllocator;
 use crate::cost::Tuning;
-use crate::pressure::{PressureTarget, function_peak};
+use crate::pressure::{PressureTarget, function_peak, vgprs_for_scalars};
 use crate::region::{NodeId, RegionId};
 
 /// What the scheduler works towards.
@@ -52,8 +53,14 @@ impl Goals {
         let holders = spilled_sgprs.unsigned_abs().div_ceil(world.target().wave_size());
         let set_aside =
             holders.min(allocator.max_vgprs_for_scalars) as i32 + options.extra_margin.clamp(-256, 256);
+        let is_own = world.contains_resource::<OwnAllocator>();
+        let kept = if is_own { vgprs_for_scalars(world, peak[File::Sgpr].unsigned_abs()) as i32 } else { 0 };
         let goal = |waves, target: PressureTarget, overflows_into_agprs| {
-            let allowed = target.limits(peak) - Pressure::of(File::Vgpr, set_aside);
+            let most = target.limits(peak);
+            // The last VGPRs of all must be left to llc, in case it spills scalars.
+            let is_last = most[File::Vgpr] + kept > limits.spill_limit().vgpr as i32;
+            let allowed =
+                most - Pressure::of(File::Vgpr, if is_last { set_aside.max(kept) } else { set_aside });
             let limit = allowed
                 - Pressure::new(allocator.wasted_sgprs, allowed[File::Vgpr] / allocator.vgprs_per_wasted, 0);
             Goal { waves, allowed, limit, is_exceeded: false, overflows_into_agprs }
@@ -142,7 +149,8 @@ impl Goal {
     ) -> Forecast {
         let allowed = self.allowed[File::Vgpr];
         // It never comes near wasting a third, and once it uses AGPRs too, it does more than a first fit.
-        if peak + peak / 2 + 4 <= allowed || allowed > PLACES as i32 {
+        let most_waste = if world.contains_resource::<OwnAllocator>() { peak / 6 } else { peak / 2 };
+        if peak + most_waste + 4 <= allowed || allowed > PLACES as i32 {
             Forecast { vgprs: peak.min(allowed), overflows: Vec::new() }
         } else {
             Forecast::of(world, peak, allowed, trial_order)

@@ -67,6 +67,20 @@ fn opencl_keeps_its_interface_its_lines_and_its_dependencies() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
+fn it_allocates_unless_an_option_or_the_environment_says_no() {
+    let sandbox = with_sources();
+    for (variable, option, allocator) in
+        [("", "", "wavelift"), ("", "--no-allocate", "llc"), ("--no-allocate", "", "llc")]
+    {
+        let command = format!("clang-22 {OPENCL} -O3 -c blur.cl -o k.o");
+        sandbox.shell(&format!("WAVELIFT_OPTIONS={variable} {LAUNCHER} {option} {command}")).succeeds();
+        let Record { built_by, allocated_by, .. } = sandbox.records().remove(0);
+        assert_eq!((built_by.as_deref(), allocated_by.as_deref()), (Some("default"), Some(allocator)));
+    }
+}
+
+#[test]
 #[ignore = "needs LLVM 19"]
 fn hip_for_several_gpus_gives_one_object_with_each() {
     for clang in compilers() {

@@ -82,7 +82,7 @@ fn plain_llc_gets_the_repairs_too_when_the_input_is_mir() {
     assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
 }
 
-/// Two kernels. The first build of ours is made to look as if `second` spilled.
+/// Two kernels. Our builds with either allocator are made to look as if `second` spilled.
 #[test]
 #[ignore = "needs LLVM 22"]
 fn one_worse_kernel_gets_llvms_schedule_and_the_others_keep_ours() {
@@ -94,9 +94,9 @@ fn one_worse_kernel_gets_llvms_schedule_and_the_others_keep_ours() {
         .shell("clang-22 --target=amdgcn-amd-amdhsa -mcpu=gfx942 -nogpulib -O3 -g -S -emit-llvm two.cl")
         .succeeds();
     let spoil = "sed '/.name: *second/,$s/.vgpr_spill_count: 0/.vgpr_spill_count: 3/'";
-    let first_time =
-        format!("*-enable-misched=false*) mkdir once 2>/dev/null && {{ llc-22 \"$@\" | {spoil}; exit; }};;");
-    sandbox.script("llc", &format!("case \"$*\" in {first_time} esac\nexec llc-22 \"$@\""));
+    let is_early = "{ mkdir once || mkdir twice; } 2>/dev/null";
+    let at_first = format!("*-enable-misched=false*) {is_early} && {{ llc-22 \"$@\" | {spoil}; exit; }};;");
+    sandbox.script("llc", &format!("case \"$*\" in {at_first} esac\nexec llc-22 \"$@\""));
     let ran = sandbox.run("compile two.ll -o two.s --llc ./llc --stats run.jsonl").succeeds();
     ran.says("`second` went to LLVM's scheduler: wavelift's build of `second` spills 3 VGPRs");
 
@@ -108,6 +108,7 @@ fn one_worse_kernel_gets_llvms_schedule_and_the_others_keep_ours() {
     assert!(vgprs("two.s", "blur") < vgprs("plain.s", "blur"));
     assert_eq!(vgprs("two.s", "second"), vgprs("plain.s", "second"));
     for record in read_records(&sandbox.read("run.jsonl")).unwrap() {
+        assert_eq!(record.is_allocated_by_engine(), record.function != "second");
         assert_eq!(record.built_by.unwrap() == "llc", record.function == "second");
     }
 }

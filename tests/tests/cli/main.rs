@@ -2,6 +2,7 @@
 
 #![cfg(unix)]
 
+mod allocation;
 mod bad_input;
 mod batches;
 mod cc;

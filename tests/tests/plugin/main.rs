@@ -1,5 +1,6 @@
 //! The plugin, inside llc and clang. `tests/run` builds it, and names it in `WAVELIFT_PLUGIN`.
 
+mod allocation;
 mod as_plain_llc;
 mod clang;
 mod handing_back;

@@ -9,6 +9,7 @@ use bevy_ecs::prelude::*;
 use wavelift_components::target::{Feature, LaneMask, OpcodeFlags};
 use wavelift_components::{File, LiveRange, OfRegister, ProgramPoint, ReadFunction, VirtualReg};
 
+use crate::assignment::{Interval, OwnAllocator};
 use crate::lists::Lists;
 use crate::points::Positions;
 use crate::pressure::{Value, ValueId, Values};
@@ -17,20 +18,6 @@ use crate::uses::DefUse;
 
 /// The most loads that llc joins into one clause.
 const MAX_CLAUSE: usize = 15;
-
-/// Some dwords of a register, and a time over which they are live.
-#[derive(Clone, Copy)]
-pub(super) struct Interval {
-    pub dwords: u32,
-    pub start: u32,
-    pub end: u32,
-}
-
-impl Interval {
-    pub fn times(&self) -> Range<usize> {
-        self.start as usize..self.end as usize
-    }
-}
 
 pub(super) struct Intervals {
     /// By virtual register. Those of one register may overlap.
@@ -47,6 +34,8 @@ impl Intervals {
     /// The intervals, where `trial_order` gives the order of each region that is not to keep its own.
     pub fn of<'w>(world: &'w World, trial_order: impl Fn(RegionId) -> Option<&'w [NodeId]>) -> Self {
         let (map, has_replays) = (world.resource::<RegionMap>(), world.target().has(Feature::XnackSupport));
+        // The engine's own allocator holds addresses only where there is room.
+        let has_replays = has_replays && !world.contains_resource::<OwnAllocator>();
         let (mut found, mut starts) = (Found::with_capacity(2 * world.register_count()), vec![0]);
         // By position, the region and whether that is on trial.
         let mut regions = Vec::with_capacity(world.resource::<Positions>().count() as usize);
@@ -112,12 +101,12 @@ fn add_live_ranges(
             if start >= end {
                 continue;
             }
-            let dwords = dword_set(segment.lanes);
+            let places = dword_set(segment.lanes);
             match found.last_mut() {
-                Some((owner, last)) if (*owner, last.dwords, last.end) == (reg, dwords, start) => {
+                Some((owner, last)) if (*owner, last.places, last.end) == (reg, places, start) => {
                     last.end = end
                 }
-                _ => found.push((reg, Interval { dwords, start, end })),
+                _ => found.push((reg, Interval { places, start, end })),
             }
         }
     }
@@ -175,11 +164,11 @@ fn hold_addresses(code: &RegionCode, values: &Values, order: &[NodeId], start: u
 
 #[inline]
 fn interval_of(code: &RegionCode, value: &Value, times: Range<u32>) -> (VirtualReg, Interval) {
-    let dwords = (u32::MAX >> (32 - value.dwords)) << value.first_dword;
-    (code.registers[value.local.index()].reg, Interval { dwords, start: times.start, end: times.end })
+    let places = (u64::MAX >> (64 - value.dwords)) << value.first_dword;
+    (code.registers[value.local.index()].reg, Interval { places, start: times.start, end: times.end })
 }
 
 #[inline]
-fn dword_set(lanes: LaneMask) -> u32 {
+fn dword_set(lanes: LaneMask) -> u64 {
     if lanes.0 <= 0b11 { 1 } else { lanes.dword_indices().fold(0, |set, dword| set | 1 << dword) }
 }

@@ -1,30 +1,32 @@
-//! Foreseeing how many VGPRs llc's allocator will use.
+//! Foreseeing how many VGPRs an order will take. If the engine allocates, they are simply assigned.
 //!
-//! While it has registers to spare, that allocator never goes back on a choice: it takes virtual registers
+//! While it has registers to spare, llc's allocator never goes back on a choice: it takes virtual registers
 //! in a fixed order, widest first, and gives each the lowest place that is free for as long as it lives.
 //! Tuples whose lanes live for different times leave holes, so it may need far more than the peak pressure.
 //! Doing the same here is cheap, and mostly comes within two registers.
 
-mod file;
 mod intervals;
 
 use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 
 use bevy_ecs::prelude::*;
-use wavelift_components::target::Bank;
+use wavelift_components::target::{Bank, Feature};
 use wavelift_components::{ReadFunction, VirtualReg};
 
-use crate::cost::Tuning;
+use crate::assignment::{
+    Interval, OwnAllocator, Places, Problem, RegisterFile, Shape, pressure, push_flattened,
+};
+use crate::cost::{AssignmentTuning, Tuning};
 use crate::region::{NodeId, RegionId};
 use crate::uses::DefUse;
-pub(super) use file::PLACES;
-use file::{Places, RegisterFile};
-use intervals::{Interval, Intervals};
+use intervals::Intervals;
+
+/// The most VGPRs that an instruction can name.
+pub(super) const PLACES: u32 = 256;
 
 /// What counts as needed for a register that finds no place.
 const NO_PLACE: i32 = PLACES as i32 + 4;
-const EVEN_PLACES: u64 = 0x5555_5555_5555_5555;
 
 /// What the allocator will do.
 #[derive(Debug, Default)]
@@ -44,6 +46,9 @@ impl Forecast {
         trial_order: impl Fn(RegionId) -> Option<&'w [NodeId]>,
     ) -> Self {
         let mut all = Intervals::of(world, trial_order);
+        if world.contains_resource::<OwnAllocator>() {
+            return Self::by_assignment(world, &all, peak, budget);
+        }
         let mut file = RegisterFile::new(all.duration());
         let aligns_tuples = world.target().has_unified_vgprs();
         let (mut forecast, mut count) = (Self::default(), 0);
@@ -52,8 +57,8 @@ impl Forecast {
             groups.iter().flat_map(|(group, turns)| turns.iter().map(move |turn| (group, turn.reg())))
         {
             let intervals = &all.by_register[reg.index()];
-            let allowed = if aligns_tuples && group.dwords.0 > 1 { EVEN_PLACES } else { u64::MAX };
-            let needed = place(&mut file, intervals, allowed).unwrap_or(NO_PLACE);
+            let alignment = if aligns_tuples && group.dwords.0 > 1 { 2 } else { 1 };
+            let needed = place(&mut file, intervals, alignment).unwrap_or(NO_PLACE);
             (forecast.vgprs, count) = (forecast.vgprs.max(needed), count + 1);
             if needed >= budget {
                 let (start, end) = span(intervals);
@@ -66,21 +71,52 @@ impl Forecast {
         log::trace!("a pressure of {peak} is forecast to take {} of {budget} VGPRs", forecast.vgprs);
         forecast
     }
+
+    /// What the engine's own allocator makes of these intervals, before it would split any.
+    fn by_assignment(world: &World, all: &Intervals, peak: i32, budget: i32) -> Self {
+        let (uses, aligns_tuples) = (world.resource::<DefUse>(), world.target().has(Feature::VgprAlign2));
+        let (mut problem, mut flat) =
+            (Problem { duration: all.duration() as u32, ..Problem::default() }, Vec::new());
+        for (intervals, reg) in
+            all.by_register.iter().zip((0..).map(VirtualReg)).filter(|(all, _)| !all.is_empty())
+        {
+            let width = uses.class(reg).bits().div_ceil(32);
+            problem.shapes.push(Shape {
+                width,
+                alignment: if aligns_tuples && width > 1 { 2 } else { 1 },
+                bound: PLACES,
+            });
+            flat.clear();
+            push_flattened(intervals, &mut flat);
+            problem.intervals.push_list(flat.iter().copied());
+        }
+        let tuning: &Tuning = world.resource();
+        let effort = AssignmentTuning {
+            orders: tuning.assignment.orders_on_trial,
+            free_work: 0,
+            work_per_range: tuning.assignment.work_on_trial,
+            ..tuning.assignment
+        };
+        let assignment = problem.assign(budget.max(0).unsigned_abs(), &effort);
+        let left_out = assignment.unplaced.iter().map(|range| &problem.intervals[range.index()]);
+        let beyond =
+            pressure(problem.duration, left_out.clone().flatten().copied()).into_iter().max().unwrap_or(0);
+        log::trace!("a pressure of {peak} is assigned to {budget} VGPRs, with {beyond} left out");
+        let regions = |(start, end): (u32, u32)| all.region_at(start)..=all.region_at(end - 1);
+        // What is left out of a full file mostly fits after a few copies.
+        let is_close = assignment.unplaced.len() <= tuning.assignment.ranges_to_split && peak <= budget;
+        let vgprs = if is_close { assignment.extent as i32 } else { budget + beyond };
+        Self { vgprs, overflows: left_out.map(span).map(regions).collect() }
+    }
 }
 
 /// Takes the lowest allowed place for a register, and returns how many VGPRs that calls for.
 #[inline]
-fn place(file: &mut RegisterFile, intervals: &[Interval], allowed: u64) -> Option<i32> {
-    let (mut blocked, mut all_dwords) = (Places::default(), 0);
-    for alike in intervals.chunk_by(|one, other| one.dwords == other.dwords) {
-        let mut taken = Places::default();
-        alike.iter().for_each(|interval| taken.add(&file.taken(interval.times())));
-        blocked.add(&taken.blocking(alike[0].dwords));
-        all_dwords |= alike[0].dwords;
-    }
-    let first = blocked.first_free(allowed)?;
-    intervals.iter().for_each(|interval| file.take(interval.times(), interval.dwords, first));
-    Some((first + u32::BITS - all_dwords.leading_zeros()) as i32)
+fn place(file: &mut RegisterFile<4>, intervals: &[Interval], alignment: u32) -> Option<i32> {
+    let first = Places::spaced(alignment, 0, PLACES).without(&file.blocked(intervals)).lowest()?;
+    intervals.iter().for_each(|interval| file.take(interval, first));
+    let all = intervals.iter().fold(0, |all, interval| all | interval.places);
+    Some((first + u64::BITS - all.leading_zeros()) as i32)
 }
 
 fn span(intervals: &[Interval]) -> (u32, u32) {

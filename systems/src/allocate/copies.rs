@@ -1,0 +1,105 @@
+//! Forwarding copies: readers take a value from where it already is, and the copy goes.
+//!
+//! A copy whose source dies there vanishes when both get one place. This is for those whose source lives on.
+
+use bevy_ecs::prelude::*;
+use wavelift_components::target::SubReg;
+use wavelift_components::{File, InstructionId, ProgramPoint, ReadFunction, RegisterOperand, VirtualReg};
+
+use super::operands::{Fit, as_copy, fit, is_bound, reaches_inactive_lanes};
+use super::state::State;
+use crate::edit::Editor;
+use crate::liveness::LiveRanges;
+use crate::points::Numbering;
+use crate::uses::{DefUse, Occurrence};
+
+/// Forwards what can be, and returns whether anything was.
+pub(super) fn forward_copies(world: &mut World, state: &State) -> bool {
+    let uses = world.resource::<DefUse>();
+    // A register takes part in one copy at a time, since the others would need its new live range.
+    let (mut is_result, mut is_source) =
+        (vec![false; uses.register_count()], vec![false; uses.register_count()]);
+    let mut edits = Vec::new();
+    for (_, id) in state.timeline.instructions() {
+        let Some((result, source)) = as_copy(uses, id) else { continue };
+        let Some((to, from)) = result.virtual_reg().zip(source.virtual_reg()) else { continue };
+        if is_result[from.index()]
+            || is_source[to.index()]
+            || state.is_in_memory(to)
+            || state.is_in_memory(from)
+        {
+            continue;
+        }
+        if let Some(reads) = forwarded_reads(world, state, id, [to, from], source) {
+            (is_result[to.index()], is_source[from.index()]) = (true, true);
+            edits.push((id, reads));
+        }
+    }
+    let mut editor = Editor::new(world);
+    for (id, reads) in &edits {
+        reads.iter().for_each(|read| editor.set_operand(read.instruction, read.index, read.operand));
+        editor.erase(*id);
+    }
+    !edits.is_empty()
+}
+
+/// The reads of a copy's result as reads of its source, if that holds the same for each of them.
+fn forwarded_reads(
+    world: &World,
+    state: &State,
+    id: InstructionId,
+    [to, from]: [VirtualReg; 2],
+    source: RegisterOperand,
+) -> Option<Vec<Occurrence>> {
+    let (uses, numbering, timeline) = (world.resource::<DefUse>(), Numbering::of(world), &state.timeline);
+    let [to_class, from_class] = [to, from].map(|reg| uses.class(reg));
+    let bits = if source.sub.is_none() { from_class.bits() } else { source.sub.bits() };
+    let is_plain = to_class.bank().is_vector()
+        && from_class.bank().is_vector()
+        && to != from
+        && to_class.bits() == bits
+        && !source.is_undef()
+        && uses.sole_definition(to).is_some_and(|(_, result)| result.sub.is_none());
+    if !is_plain || !timeline.is_safe(timeline.time(id)) {
+        return None;
+    }
+    let (result_range, source_range) = (LiveRanges::of(world, to), LiveRanges::of(world, from));
+    let lanes = uses.lanes(from, source.sub);
+    if !numbering.lanes_at(source_range, ProgramPoint::After(id)).overlaps(lanes) {
+        return None;
+    }
+    let overwrites = |write: Occurrence| {
+        let is_early = write.operand.flags.contains(wavelift_components::RegisterFlags::EARLY_CLOBBER);
+        let point = if is_early { ProgramPoint::Early } else { ProgramPoint::Late }(write.instruction);
+        (write.operand.is_undef() || uses.lanes(from, write.operand.sub).overlaps(lanes))
+            && numbering.lanes_at(result_range, point).any()
+    };
+    if uses.definitions(from).any(overwrites) {
+        return None;
+    }
+    let (file, layout) = (File::of(from_class), state.layout(File::of(from_class)));
+    let forward = |read: Occurrence| {
+        let sub = source.sub.compose(read.operand.sub)?;
+        let part = from_class.sub_reg_class(sub)?;
+        let (has, needs) = (
+            layout.shape_of(part),
+            state.layout(File::of(to_class)).shape_of(to_class.sub_reg_class(read.operand.sub)?),
+        );
+        // In another file it would take room that the copy did not.
+        let is_there =
+            || numbering.lanes_before(source_range, ProgramPoint::Early(read.instruction)).contains(lanes);
+        let suits = uses.is_debug(read.instruction)
+            || has.alignment >= needs.alignment
+                && has.bound <= needs.bound
+                && !is_bound(uses, read)
+                && !reaches_inactive_lanes(world, uses, read.instruction)
+                && (file == File::of(to_class)
+                    || fit(world, uses, world.target(), read, file) == Fit::Yes && is_there());
+        let sub = if sub.bits() == from_class.bits() { SubReg::NONE } else { sub };
+        suits.then_some(Occurrence {
+            operand: RegisterOperand { reg: from.into(), sub, ..read.operand },
+            ..read
+        })
+    };
+    uses.reads(to).map(forward).collect()
+}

@@ -1,0 +1,79 @@
+//! How many vector registers the allocator may give out.
+//!
+//! llc allocates the SGPRs afterwards. It spills them to the lanes of VGPRs that nothing names, and fails the
+//! build if it finds too few.
+
+use bevy_ecs::prelude::*;
+use wavelift_components::target::{Feature, Limits, RegisterCounts};
+use wavelift_components::{File, LiveRange, OfRegister, ProgramPoint, ReadFunction};
+
+use super::ranges::{Layout, named_dwords};
+use crate::cost::Tuning;
+use crate::points::Positions;
+use crate::pressure::{function_peak, vgprs_for_scalars};
+use crate::uses::DefUse;
+
+/// The vector registers of a function.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Room {
+    /// All that may be given out.
+    pub layouts: [Layout; 2],
+    /// The most SGPRs that are live at once, within what there is.
+    pub sgprs: u32,
+    /// The VGPRs that llc is likely to add to those given out.
+    pub likely_extra: u32,
+}
+
+impl Room {
+    /// The room of a function whose analyses are all fresh.
+    pub fn of(world: &World) -> Self {
+        let (target, uses, limits) = (world.target(), world.resource::<DefUse>(), world.resource::<Limits>());
+        let (limit, peak) = (limits.spill_limit(), RegisterCounts::from(function_peak(world)));
+        let named = named_dwords(uses, File::Vgpr);
+        let mut unnamed = (0..limit.vgpr).rev().filter(|dword| !named.contains(dword));
+        let vgprs = match vgprs_for_scalars(world, peak_of_whole_tuples(world)) {
+            0 => limit.vgpr,
+            kept => unnamed.nth(kept as usize - 1).unwrap_or(0),
+        };
+        let has_halves = target.has(Feature::RealTrue16)
+            && (0..uses.register_count() as u32).map(wavelift_components::VirtualReg).any(|reg| {
+                uses.class(reg).bits() == 16
+                    && uses.class(reg).bank().is_vector()
+                    && uses.occurrences(reg).next().is_some()
+            });
+        let places_per_dword = if has_halves { 2 } else { 1 };
+        let wasted = world.resource::<Tuning>().allocator.wasted_sgprs.unsigned_abs();
+        Self {
+            layouts: [
+                Layout { file: File::Vgpr, places_per_dword, dwords: vgprs },
+                Layout { file: File::Agpr, places_per_dword: 1, dwords: limit.agpr },
+            ],
+            sgprs: peak.sgpr.min(limit.sgpr),
+            likely_extra: (peak.sgpr + wasted).saturating_sub(limit.sgpr).div_ceil(target.wave_size()),
+        }
+    }
+}
+
+/// The most SGPRs in tuples of which any lane is live. llc spills a tuple whole.
+fn peak_of_whole_tuples(world: &World) -> u32 {
+    let (order, uses, positions) = (world.order(), world.resource::<DefUse>(), world.resource::<Positions>());
+    let position = |point| match point {
+        ProgramPoint::Entry(block) => positions.of_block(block).start,
+        ProgramPoint::Exit(block) => positions.of_block(block).end,
+        ProgramPoint::Early(id) | ProgramPoint::Late(id) | ProgramPoint::After(id) => positions.of(order, id),
+    };
+    let mut changes = vec![0i32; positions.count() as usize + 1];
+    let mut ranges = world.try_query::<(&LiveRange, &OfRegister)>();
+    for (range, &OfRegister(reg)) in ranges.iter_mut().flat_map(|ranges| ranges.iter(world)) {
+        let class = uses.class(reg);
+        for segment in range.segments.iter().filter(|_| File::of(class) == File::Sgpr) {
+            changes[position(segment.start) as usize] += class.bits().div_ceil(32) as i32;
+            changes[position(segment.end) as usize] -= class.bits().div_ceil(32) as i32;
+        }
+    }
+    let sums = changes.iter().scan(0, |sum, change| {
+        *sum += change;
+        Some(*sum)
+    });
+    sums.max().unwrap_or(0).unsigned_abs()
+}
