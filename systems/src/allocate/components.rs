@@ -49,15 +49,18 @@ impl Pieces {
             let holds = |lanes: u64| class.bits() <= 32 || lanes >> (2 * dword) & 3 != 0;
             for segment in segments.iter().filter(|segment| holds(segment.lanes.0)) {
                 let (start, end) = (timeline.time_of(segment.start), timeline.time_of(segment.end));
+                let jumps = timeline.jumps_within(start..end);
+                let is_fresh = jumps.first() == Some(&start) || is_written(segment.start, dword);
+                let mut ends = jumps.iter().copied().filter(|&jump| jump > start).chain([end]);
+                let mut reached = ends.next().unwrap_or(end);
                 match pieces.open().last_mut() {
-                    Some(Piece { end: last, .. })
-                        if *last > start || *last == start && !is_written(segment.start, dword) =>
-                    {
-                        *last = end.max(*last)
+                    Some(Piece { end: last, .. }) if *last > start || *last == start && !is_fresh => {
+                        *last = reached.max(*last)
                     }
-                    _ if start < end => pieces.push(Piece { start, end }),
+                    _ if start < end => pieces.push(Piece { start, end: reached }),
                     _ => {}
                 }
+                ends.for_each(|end| pieces.push(Piece { start: std::mem::replace(&mut reached, end), end }));
             }
             pieces.close();
         }

@@ -1,17 +1,58 @@
-//! Forwarding copies: readers take a value from where it already is, and the copy goes.
+//! Removing copies before any register has a place.
 //!
-//! A copy whose source dies there vanishes when both get one place. This is for those whose source lives on.
+//! A copy whose source dies there vanishes when both get one place. One whose source lives on is *forwarded*: its
+//! readers take the value from where it already is. And a copy of a tuple is *trimmed* to the dwords that are read.
 
 use bevy_ecs::prelude::*;
 use wavelift_components::target::SubReg;
-use wavelift_components::{File, InstructionId, ProgramPoint, ReadFunction, RegisterOperand, VirtualReg};
+use wavelift_components::{
+    File, InstructionId, ProgramPoint, ReadFunction, RegisterFlags, RegisterOperand, VirtualReg,
+};
 
-use super::operands::{Fit, as_copy, fit, is_bound, reaches_inactive_lanes};
+use super::operands::{Fit, as_copy, fit, is_bound, new_copy, reaches_inactive_lanes};
+use super::ranges::{dwords_of, sub_reg_of};
 use super::state::State;
 use crate::edit::Editor;
 use crate::liveness::LiveRanges;
 use crate::points::Numbering;
 use crate::uses::{DefUse, Occurrence};
+
+/// Trims what can be, and returns whether anything was.
+pub(super) fn trim_copies(world: &mut World, state: &State) -> bool {
+    let (uses, numbering) = (world.resource::<DefUse>(), Numbering::of(world));
+    let trimmed = |(_, id)| {
+        let (result, source) = as_copy(uses, id)?;
+        let (to, from) = result.virtual_reg().zip(source.virtual_reg()).filter(|(to, from)| to != from)?;
+        let classes = [to, from].map(|reg| uses.class(reg));
+        let ((first, count), (source_first, _)) =
+            (dwords_of(classes[0], result.sub), dwords_of(classes[1], source.sub));
+        if count < 2 || !classes[0].bank().is_vector() {
+            return None;
+        }
+        let live = numbering.lanes_at(LiveRanges::of(world, to), ProgramPoint::After(id));
+        let parts = (0..count).map(|dword| {
+            [sub_reg_of(classes[0], first + dword, 1), sub_reg_of(classes[1], source_first + dword, 1)]
+        });
+        let parts: Vec<_> = parts.filter(|&[sub, _]| live.overlaps(uses.lanes(to, sub))).collect();
+        (1..count as usize).contains(&parts.len()).then_some((id, result, source, parts))
+    };
+    let edits: Vec<_> = state.timeline.instructions().filter_map(trimmed).collect();
+    let mut editor = Editor::new(world);
+    for &(id, result, source, ref parts) in &edits {
+        for (index, &[to, from]) in parts.iter().enumerate() {
+            let mut flags = result.flags;
+            flags.set(RegisterFlags::UNDEF, index == 0 && (result.sub.is_none() || result.is_undef()));
+            let copy = new_copy(
+                &mut editor,
+                RegisterOperand { sub: to, flags, ..result },
+                RegisterOperand { sub: from, flags: source.flags - RegisterFlags::KILL, ..source },
+            );
+            editor.place(copy, editor.order().block(id), Some(id));
+        }
+        editor.erase(id);
+    }
+    !edits.is_empty()
+}
 
 /// Forwards what can be, and returns whether anything was.
 pub(super) fn forward_copies(world: &mut World, state: &State) -> bool {
@@ -69,7 +110,7 @@ fn forwarded_reads(
         return None;
     }
     let overwrites = |write: Occurrence| {
-        let is_early = write.operand.flags.contains(wavelift_components::RegisterFlags::EARLY_CLOBBER);
+        let is_early = write.operand.flags.contains(RegisterFlags::EARLY_CLOBBER);
         let point = if is_early { ProgramPoint::Early } else { ProgramPoint::Late }(write.instruction);
         (write.operand.is_undef() || uses.lanes(from, write.operand.sub).overlaps(lanes))
             && numbering.lanes_at(result_range, point).any()

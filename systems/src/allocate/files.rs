@@ -47,6 +47,47 @@ pub(super) fn choose_files(world: &mut World, state: &mut State) {
     }
 }
 
+/// Moves the pieces of spilled VGPRs to the AGPRs, if they only pass between those and instructions that can name
+/// either file. Their copies can then vanish. `margin` AGPRs stay free.
+pub(super) fn follow_homes(world: &mut World, state: &mut State, pieces: &[VirtualReg], margin: i32) {
+    let size = state.layout(File::Agpr).places() as i32 - margin;
+    if size <= 0 {
+        return;
+    }
+    let (uses, target) = (world.resource::<DefUse>(), world.target());
+    let mut agprs = state.ranges(world, File::Agpr).pressure();
+    let ranges = Ranges::of(world, &state.timeline, state.layout(File::Vgpr), |reg| {
+        pieces.binary_search(&reg).is_ok()
+    });
+    let follows = |group: &&[VirtualReg]| {
+        uses.occurrences(group[0]).all(|it| fit(world, uses, target, it, File::Agpr) == Fit::Yes)
+            && price_of_move(world, state, group, File::Agpr).is_some_and(|price| price < 0.0)
+            && take_room(&mut agprs, &intervals_of(&ranges, group), size)
+    };
+    let moving: Vec<_> = ranges.registers.chunks(1).filter(follows).collect();
+    if !moving.is_empty() {
+        move_groups(world, state, &moving, File::Agpr);
+    }
+}
+
+fn add(pressure: &mut [i32], intervals: &[Interval], sign: i32) {
+    for interval in intervals {
+        pressure[interval.times()]
+            .iter_mut()
+            .for_each(|taken| *taken += sign * interval.places.count_ones() as i32);
+    }
+}
+
+/// Adds the intervals to a file's pressure, unless that would exceed `size`.
+fn take_room(pressure: &mut [i32], intervals: &[Interval], size: i32) -> bool {
+    add(pressure, intervals, 1);
+    let fits = intervals.iter().all(|interval| pressure[interval.times()].iter().all(|&taken| taken <= size));
+    if !fits {
+        add(pressure, intervals, -1);
+    }
+    fits
+}
+
 /// The vector registers in use, in groups that must share a file or had best do so.
 fn groups(world: &World, state: &State) -> Lists<VirtualReg> {
     let uses = world.resource::<DefUse>();
@@ -157,27 +198,15 @@ fn overflow<'g>(world: &World, state: &State, groups: &'g Lists<VirtualReg>) -> 
         }
     }
     candidates.sort_by(|one, other| one.1.total_cmp(&other.1).then(one.2.total_cmp(&other.2)));
-    let add = |pressure: &mut [i32], intervals: &[Interval], sign: i32| {
-        for interval in intervals {
-            pressure[interval.times()]
-                .iter_mut()
-                .for_each(|taken| *taken += sign * interval.places.count_ones() as i32);
-        }
-    };
     candidates.retain(|(price, _, _, _, intervals)| {
         let (most, _) = relief(intervals, &vgprs);
-        if most == 0.0 || *price > most * tuning.copies_per_spill {
-            return false;
+        let moves = most > 0.0
+            && *price <= most * tuning.copies_per_spill
+            && take_room(&mut agprs, intervals, agpr_size);
+        if moves {
+            add(&mut vgprs, intervals, -1);
         }
-        add(&mut agprs, intervals, 1);
-        let fits =
-            intervals.iter().all(|interval| agprs[interval.times()].iter().all(|&taken| taken <= agpr_size));
-        if fits {
-            add(&mut vgprs, intervals, -1)
-        } else {
-            add(&mut agprs, intervals, -1)
-        }
-        fits
+        moves
     });
     candidates.into_iter().map(|(.., group, _)| group).collect()
 }

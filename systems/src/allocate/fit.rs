@@ -4,7 +4,7 @@ use bevy_ecs::prelude::*;
 use wavelift_components::File;
 use wavelift_components::target::{Limits, RegisterBudget, RegisterCounts};
 
-use super::ranges::{FILES, Ranges};
+use super::ranges::{FILES, Layout, Ranges};
 use super::room::Room;
 use super::state::State;
 use super::{Placed, hints, spill, split, wishes};
@@ -12,39 +12,58 @@ use crate::assignment::Assignment;
 use crate::checkpoint::Checkpoint;
 use crate::cost::Tuning;
 
+/// Why an attempt failed.
+#[derive(Clone, Copy)]
+struct Shortage {
+    file: File,
+    /// About how many more places would have done.
+    places: u32,
+}
+
 /// Spills more and more, until the ranges of both files can be assigned.
 pub(super) fn spill_and_assign(world: &mut World, state: &mut State, room: &Room) -> Option<Placed> {
-    let (mut margins, least) = ([0; 2], world.resource::<Tuning>().spilling.least_margin);
+    let mut margins = [0; 2];
     loop {
         let checkpoint = Checkpoint::begin(world);
-        let mut ranges = FILES.map(|file| state.ranges(world, file));
-        let mut has_plan = true;
-        // What leaves the AGPRs may go to the VGPRs, which must know of it.
-        for (own, other) in [(1, 0), (0, 1)] {
-            if has_plan && spill::is_needed(&ranges[own], margins[own]) {
-                let layout = room.layouts[own];
-                margins[own] =
-                    margins[own].max(least.min(layout.dwords as i32 / 32) * layout.places_per_dword as i32);
-                has_plan = spill::spill(world, state, &ranges[own], margins[own], margins[other]);
-                ranges = FILES.map(|file| state.ranges(world, file));
-            }
-        }
-        let failed = match has_plan.then(|| assign_for_most_waves(world, state, room, ranges)) {
-            Some(Ok(placed)) => {
-                checkpoint.commit(world);
-                return Some(placed);
-            }
-            other => other.and_then(Result::err),
-        };
+        let spilled = spill_files(world, state, room, &mut margins);
+        let shortage =
+            match spilled.map(|(ranges, prices)| assign_for_most_waves(world, state, room, ranges, prices)) {
+                Some(Ok(placed)) => {
+                    checkpoint.commit(world);
+                    return Some(placed);
+                }
+                other => other.and_then(Result::err),
+            };
         state.roll_back(world, checkpoint);
-        let index = usize::from(failed? == File::Agpr);
-        let layout = room.layouts[index];
-        if margins[index] >= layout.places() as i32 {
+        let Shortage { file, places } = shortage?;
+        let (margin, layout) = (&mut margins[usize::from(file == File::Agpr)], state.layout(file));
+        if *margin >= layout.places() as i32 {
             return None;
         }
-        margins[index] += margins[index].max(layout.places_per_dword as i32);
+        *margin += (*margin).max(layout.places_per_dword.max(places / 2) as i32);
         log::debug!("the ranges do not fit; spilling with margins of {margins:?}");
     }
+}
+
+/// Spills what each file has no room for. Returns the ranges, and what one more free place would cost.
+fn spill_files(
+    world: &mut World,
+    state: &mut State,
+    room: &Room,
+    margins: &mut [i32; 2],
+) -> Option<([Ranges; 2], [f32; 2])> {
+    let least = world.resource::<Tuning>().spilling.least_margin;
+    let (mut ranges, mut prices) = (FILES.map(|file| state.ranges(world, file)), [f32::INFINITY; 2]);
+    // What leaves the AGPRs may go to the VGPRs, which must know of it.
+    for (own, other) in [(1, 0), (0, 1)] {
+        if spill::is_needed(&ranges[own], margins[own]) {
+            let Layout { dwords, places_per_dword, .. } = room.layouts[own];
+            margins[own] = margins[own].max(least.min(dwords as i32 / 32) * places_per_dword as i32);
+            prices[own] = spill::spill(world, state, &ranges[own], margins[own], margins[other])?;
+            ranges = FILES.map(|file| state.ranges(world, file));
+        }
+    }
+    Some((ranges, prices))
 }
 
 /// Assigns both files within the budget of as many waves as can be had, or names the one that fits no budget.
@@ -53,7 +72,8 @@ fn assign_for_most_waves(
     state: &mut State,
     room: &Room,
     ranges: [Ranges; 2],
-) -> Result<Placed, File> {
+    prices_of_place: [f32; 2],
+) -> Result<Placed, Shortage> {
     let (limits, tuning) = (*world.resource::<Limits>(), world.resource::<Tuning>().assignment);
     let [vgpr, agpr] = ranges.each_ref().map(|ranges| ranges.peak().div_ceil(ranges.layout.places_per_dword));
     let counts = RegisterCounts { sgpr: room.sgprs, vgpr: vgpr + room.likely_extra, agpr };
@@ -62,12 +82,13 @@ fn assign_for_most_waves(
     budgets.dedup_by_key(|budget| budget.vector);
     let work: f32 =
         state.timeline.stretches.iter().map(|stretch| stretch.times.len() as f32 * stretch.frequency).sum();
-    let (mut ranges, mut failed) = (Some(ranges), File::Vgpr);
+    let (mut ranges, mut failed) = (Some(ranges), Shortage { file: File::Vgpr, places: 0 });
     for (index, &budget) in budgets.iter().enumerate() {
         let is_last = index + 1 == budgets.len();
         let attempt = Attempt {
             budget,
             peaks: [vgpr, agpr],
+            prices_of_place,
             extra: if is_last { 0 } else { room.likely_extra },
             max_price: if is_last { f32::INFINITY } else { work * tuning.price_of_wave },
         };
@@ -78,7 +99,7 @@ fn assign_for_most_waves(
                 checkpoint.commit(world);
                 return Ok(placed);
             }
-            Err(file) => failed = file,
+            Err(shortage) => failed = shortage,
         }
         state.roll_back(world, checkpoint);
     }
@@ -94,6 +115,8 @@ struct Attempt {
     extra: u32,
     /// How often the copies that splitting adds may run.
     max_price: f32,
+    /// By file, what freeing a place by spilling costs, in the same measure.
+    prices_of_place: [f32; 2],
 }
 
 impl Attempt {
@@ -102,18 +125,16 @@ impl Attempt {
         world: &mut World,
         state: &mut State,
         [vgprs, agprs]: [Ranges; 2],
-    ) -> Result<Placed, File> {
+    ) -> Result<Placed, Shortage> {
         let RegisterBudget { vector, unified, .. } = self.budget;
         let beside = |others: u32| if unified { vector.saturating_sub(others) } else { vector };
         let mut price = 0.0;
         let agpr_limit = beside((self.peaks[0] + self.extra).next_multiple_of(4)).max(self.peaks[1]);
-        let mut agprs = self.fit(world, state, agprs, agpr_limit, &mut price).ok_or(File::Agpr)?;
+        let mut agprs = self.fit(world, state, agprs, agpr_limit, &mut price)?;
         // The AGPRs start at a multiple of four.
         let vgpr_limit = if agprs.1.extent > 0 { beside(agprs.1.extent) / 4 * 4 } else { vector };
         let (vgprs, before) = (if price > 0.0 { state.ranges(world, File::Vgpr) } else { vgprs }, price);
-        let vgprs = self
-            .fit(world, state, vgprs, vgpr_limit.saturating_sub(self.extra), &mut price)
-            .ok_or(File::Vgpr)?;
+        let vgprs = self.fit(world, state, vgprs, vgpr_limit.saturating_sub(self.extra), &mut price)?;
         if price > before {
             // The same ranges keep their places, at new times.
             agprs.0 = state.ranges(world, File::Agpr);
@@ -130,14 +151,14 @@ impl Attempt {
         mut ranges: Ranges,
         dwords: u32,
         price: &mut f32,
-    ) -> Option<(Ranges, Assignment)> {
+    ) -> Result<(Ranges, Assignment), Shortage> {
         let (tuning, layout) = (world.resource::<Tuning>().assignment, ranges.layout);
         let limit = dwords.min(layout.dwords) * layout.places_per_dword;
         state.former_places.clear();
         if ranges.registers.is_empty() {
-            return Some((ranges, Assignment::default()));
+            return Ok((ranges, Assignment::default()));
         }
-        let (mut fewest, mut stalls) = (usize::MAX, 0);
+        let (mut fewest, mut stalls, mut places, before) = (usize::MAX, 0, 0, *price);
         for round in 0.. {
             if ranges.problem.exceeds(limit) {
                 break;
@@ -155,19 +176,22 @@ impl Attempt {
                 assignment.unplaced.len()
             );
             if assignment.unplaced.is_empty() {
-                return Some((ranges, assignment));
+                return Ok((ranges, assignment));
             }
+            places = places.max(ranges.problem.shortfall(&assignment));
             stalls += usize::from(assignment.unplaced.len() >= fewest);
             fewest = fewest.min(assignment.unplaced.len());
             if round == tuning.max_splits || stalls > tuning.max_stalled_splits {
                 break;
             }
-            *price += split::split(world, state, &ranges, &assignment, limit, round)?.max(f32::MIN_POSITIVE);
-            if *price > self.max_price {
+            let Some(copies) = split::split(world, state, &ranges, &assignment, limit, round) else { break };
+            *price += copies.max(f32::MIN_POSITIVE);
+            let by_spilling = self.prices_of_place[usize::from(layout.file == File::Agpr)] * places as f32;
+            if *price > self.max_price || *price - before > by_spilling * tuning.patience_with_splits {
                 break;
             }
             ranges = state.ranges(world, layout.file);
         }
-        None
+        Err(Shortage { file: layout.file, places })
     }
 }

@@ -41,6 +41,7 @@ pub use outcome::{Allocated, Allocation, Obstacle};
 use crate::analysis::catch_up;
 use crate::assignment::{Assignment, OwnAllocator};
 use crate::checkpoint::Checkpoint;
+use crate::cost::Tuning;
 use ranges::{Ranges, named_dwords};
 use rewrite::Renaming;
 use room::Room;
@@ -57,6 +58,13 @@ pub fn allocate_registers(world: &mut World) {
     catch_up(world);
     let room = Room::of(world);
     let (mut state, checkpoint) = (State::new(world, room.layouts), Checkpoint::begin(world));
+    // Trimming a copy leaves dwords of its source unread, which may be a copy too.
+    for _ in 0..world.resource::<Tuning>().files.max_trims {
+        if !copies::trim_copies(world, &state) {
+            break;
+        }
+        state.refresh(world);
+    }
     files::choose_files(world, &mut state);
     if copies::forward_copies(world, &state) {
         state.refresh(world);

@@ -14,6 +14,7 @@ use super::ranges::{Ranges, bank_of, dwords_of, sub_reg_of};
 use super::state::State;
 use super::timeline::Time;
 use crate::assignment::{Assignment, Interval, RangeId, pressure};
+use crate::checkpoint::Checkpoint;
 use crate::cost::Tuning;
 use crate::edit::Editor;
 use crate::uses::{DefUse, Occurrence};
@@ -33,8 +34,14 @@ pub(super) fn split(
     let sparse = if may_extract { sparse_tuples(world, state, ranges, assignment) } else { Vec::new() };
     if !sparse.is_empty() {
         log::debug!("{} sparse tuples give up dwords", sparse.len());
+        let checkpoint = Checkpoint::begin(world);
         extract(world, state, ranges, &sparse);
-        return Some(sparse.iter().map(|tuple| tuple.price).sum());
+        // Around an instruction that needs it in its tuple, a dword takes two places.
+        if !state.ranges(world, ranges.layout.file).problem.exceeds(limit) {
+            checkpoint.commit(world);
+            return Some(sparse.iter().map(|tuple| tuple.price).sum());
+        }
+        state.roll_back(world, checkpoint);
     }
     hop(world, state, ranges, assignment, limit)
 }
@@ -97,7 +104,7 @@ fn sparse_tuples(world: &World, state: &State, ranges: &Ranges, assignment: &Ass
         let copies = |it: Occurrence| {
             let (first, count) = dwords_of(uses.class(reg), it.operand.sub);
             let named = dwords.iter().filter(|dword| (first..first + count).contains(dword)).count();
-            named as f32 * state.timeline.at(state.timeline.time(it.instruction)).frequency
+            named as f32 * state.timeline.frequency_of(it.instruction)
         };
         let wide =
             uses.occurrences(reg).filter(|&it| !uses.is_debug(it.instruction) && needs_tuple(uses, reg, it));

@@ -161,6 +161,8 @@ pub(super) struct Timeline {
     pub stretches: Vec<Stretch>,
     /// The times for which the lanes that wait in a waterfall loop need all that was live at its top.
     pub waterfall_heads: Vec<Range<Time>>,
+    /// The start of each block that the one before it does not lead to.
+    jumps: Vec<Time>,
     /// By time: the instruction, and the rank of its block.
     moments: Vec<(Option<InstructionId>, u32)>,
     /// By instruction. A debug instruction has the time of the next one.
@@ -173,15 +175,19 @@ impl Timeline {
     pub fn of(world: &World, Lanes(lanes): &Lanes) -> Self {
         let (order, uses) = (world.order(), world.resource::<DefUse>());
         let (blocks, frequencies) = (world.resource::<BlockOrder>(), world.resource::<Frequencies>());
+        let graph = world.resource::<FlowGraph>();
         let mut timeline = Self {
             stretches: Vec::with_capacity(lanes.len()),
             waterfall_heads: Vec::new(),
+            jumps: Vec::new(),
             moments: Vec::with_capacity(order.count() + lanes.len()),
             times: vec![0; order.count()],
             ranks: (0..lanes.len() as u32).map(|block| blocks.rank(BlockId(block))).collect(),
         };
         for (&block, rank) in blocks.blocks().iter().zip(0..) {
             let start = timeline.duration();
+            let leads_here = |last: &Stretch| graph.successors(last.block).contains(&block);
+            timeline.jumps.extend((!timeline.stretches.last().is_none_or(leads_here)).then_some(start));
             for id in order.of_block(block) {
                 timeline.times[id.index()] = timeline.duration();
                 timeline.moments.extend((!uses.is_debug(id)).then_some((Some(id), rank)));
@@ -256,9 +262,22 @@ impl Timeline {
         &self.stretches[self.rank_at(time)]
     }
 
+    /// How often an instruction runs.
+    #[inline]
+    pub fn frequency_of(&self, instruction: InstructionId) -> f32 {
+        self.at(self.time(instruction)).frequency
+    }
+
     #[inline]
     pub fn is_safe(&self, time: Time) -> bool {
         self.at(time).safe.contains(&time)
+    }
+
+    /// Those of these times that control cannot reach from the time before.
+    #[inline]
+    pub fn jumps_within(&self, times: Range<Time>) -> &[Time] {
+        let later = &self.jumps[self.jumps.partition_point(|&jump| jump < times.start)..];
+        &later[..later.partition_point(|&jump| jump < times.end)]
     }
 
     /// The blocks, as far as hopping between registers must know them.

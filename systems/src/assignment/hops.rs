@@ -75,7 +75,9 @@ impl Problem {
                 Places::spaced(shape.alignment, 0, (limit.min(shape.bound) + 1).saturating_sub(shape.width));
             let mut pieces = Pieces::of(&file, intervals, starts);
             let hops = pieces.join(spans);
-            Route { range, stays: pieces.settle(&mut file, intervals, &hops), hops }
+            let stays = pieces.settle(&mut file, intervals, &hops);
+            log::trace!("{range:?} hops at {hops:?}, and stays from each time at {stays:?}");
+            Route { range, stays, hops }
         };
         ranges.into_iter().map(route).collect()
     }

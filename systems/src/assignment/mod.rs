@@ -163,6 +163,12 @@ impl Problem {
         pressure(self.duration, all).into_iter().any(|taken| taken > limit as i32)
     }
 
+    /// The most places that the ranges which an assignment left out need at once.
+    pub fn shortfall(&self, assignment: &Assignment) -> u32 {
+        let left_out = assignment.unplaced.iter().flat_map(|range| &self.intervals[range.index()]);
+        pressure(self.duration, left_out.copied()).into_iter().max().unwrap_or(0).unsigned_abs()
+    }
+
     /// Assigns the ranges to the first `limit` places.
     pub fn assign(&self, limit: u32, tuning: &AssignmentTuning) -> Assignment {
         match limit {

@@ -307,19 +307,18 @@ impl<'p, const WORDS: usize> Search<'p, WORDS> {
         let mut evictions = vec![0u32; self.bundles.len()];
         let mut best = (self.left_out(&waiting), self.places.clone());
         let mut hopeless = VecDeque::new();
-        while work > 0
-            && let Some(id) = waiting.pop_front()
-        {
+        while work > 0 {
+            work -= waiting.len() as isize / 8;
+            let missing = self.left_out(&waiting) + self.left_out(&hopeless);
+            if missing < best.0 {
+                work -= self.places.len() as isize / 64;
+                best.0 = missing;
+                best.1.clone_from(&self.places);
+            }
+            let Some(id) = waiting.pop_front() else { break };
             let bundle = &self.bundles[id as usize];
             work -= bundle.intervals.len() as isize;
             if self.try_to_place(id) {
-                work -= waiting.len() as isize / 8;
-                let missing = self.left_out(&waiting) + self.left_out(&hopeless);
-                if missing < best.0 {
-                    work -= self.places.len() as isize / 64;
-                    best.0 = missing;
-                    best.1.clone_from(&self.places);
-                }
                 continue;
             }
             let bundle = &self.bundles[id as usize];

@@ -152,8 +152,6 @@ tuning! {
         orders_on_trial: usize = 2,
         /// The steps of evicting for each of its ranges.
         work_on_trial: usize = 10,
-        /// It counts as fitting with so many ranges left out, which splitting then sees to.
-        ranges_to_split: usize = 2,
         /// How many places wider than its widest member a bundle may be. A wide one fits fewer gaps.
         max_widening: u32 = 4,
         /// The most intervals in a bundle, which bounds the time to merge one.
@@ -182,6 +180,8 @@ tuning! {
         price_of_gap: f32 = 0.5,
         /// The share of all instructions run that copies may add for one more step of occupancy.
         price_of_wave: f32 = 0.02,
+        /// How many times the average price of a spilled register the next one costs, since the cheapest go first.
+        patience_with_splits: f32 = 1.5,
         /// What a matrix result in its accumulator's place is worth beside a copy. It spares wait states.
         accumulator_hint: f32 = 0.5,
         /// The same for image addresses in a row, which only shorten an instruction.
@@ -196,6 +196,8 @@ tuning! {
         copy_across_files: f32 = 0.5,
         /// The copies that relieving one register may take. Spilling it would take a store and a reload.
         copies_per_spill: f32 = 1.5,
+        /// How long a chain of copies is trimmed to the dwords that are read.
+        max_trims: usize = 3,
         /// The VGPRs to keep free for the copies that moved registers need.
         spare_vgprs: i32 = 4,
     }
@@ -214,6 +216,8 @@ tuning! {
         constant_readiness: f32 = 16.0,
         /// The most walks for one plan. Two are usual; more are needed where a loop's end can hold no reload.
         max_walks: usize = 8,
+        /// The copies that are as dear as storing or reloading a register.
+        price_of_access: f32 = 4.0,
         /// What a store costs however seldom it runs, so that one is preferred to several.
         price_of_store: f32 = 0.5,
         /// How many instructions a reload moves up at most. By then its latency is hidden.

@@ -39,8 +39,7 @@ fn fitting_into(
     let own = Ranges::of(world, &state.timeline, state.layout(file), is_home);
     let worth = |range: RangeId| {
         let accesses = uses.occurrences(own.registers[range.index()]);
-        let traffic: f32 =
-            accesses.map(|it| state.timeline.at(state.timeline.time(it.instruction)).frequency).sum();
+        let traffic: f32 = accesses.map(|it| state.timeline.frequency_of(it.instruction)).sum();
         let length: u32 = own.intervals(range).iter().map(|interval| interval.end - interval.start).sum();
         traffic / (length as f32).sqrt()
     };

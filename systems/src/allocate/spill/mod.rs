@@ -20,6 +20,7 @@ use wavelift_components::{
 };
 
 use super::components::{nowhere, separate};
+use super::files::follow_homes;
 use super::operands::{as_copy, moved_constant, new_copy};
 use super::ranges::{Ranges, bank_of, sub_reg_of};
 use super::state::State;
@@ -58,21 +59,27 @@ fn room(ranges: &Ranges, margin: i32) -> Vec<i32> {
 
 /// Whether a file's pressure ever leaves less than `margin` places free.
 pub(super) fn is_needed(ranges: &Ranges, margin: i32) -> bool {
-    let own = || pressure(ranges.problem.duration, ranges.problem.intervals.items().iter().copied());
-    !ranges.registers.is_empty() && own().into_iter().zip(room(ranges, margin)).any(|(own, room)| own > room)
+    !ranges.registers.is_empty() && excess(ranges, &room(ranges, margin)) > 0
+}
+
+/// The most by which the pressure exceeds the room.
+fn excess(ranges: &Ranges, room: &[i32]) -> i32 {
+    let own = pressure(ranges.problem.duration, ranges.problem.intervals.items().iter().copied());
+    own.into_iter().zip(room).map(|(own, room)| own - room).max().unwrap_or(0)
 }
 
 /// Brings the pressure of a file `margin` places below its size, as far as any spilling can. `other_margin`
-/// is left free in the other file. Returns `false` if no plan was found.
+/// is left free in the other file. Returns what each place has cost, in copies run, or `None` if no plan was found.
 pub(super) fn spill(
     world: &mut World,
     state: &mut State,
     ranges: &Ranges,
     margin: i32,
     other_margin: i32,
-) -> bool {
+) -> Option<f32> {
     let (file, size) = (ranges.layout.file, ranges.layout.places() as i32 - margin);
-    let Some(spilled) = plan(world, state, ranges, &room(ranges, margin)) else { return false };
+    let room = room(ranges, margin);
+    let spilled = plan(world, state, ranges, &room)?;
     log::debug!("{} pieces of {file:?}s are spilled to fit {size} places", spilled.len());
     let mut registers: Vec<_> = spilled.iter().map(|spilled| spilled.reg).collect();
     registers.dedup();
@@ -81,9 +88,24 @@ pub(super) fn spill(
     erase_dead_moves(world, registers.iter().chain(&homes).copied());
     state.refresh(world);
     homes::settle(world, state, file, &homes, other_margin);
-    separate(world, &state.timeline, &registers);
+    let price = traffic(world, state, &homes) / excess(ranges, &room).max(1) as f32;
+    let pieces = separate(world, &state.timeline, &registers);
     state.refresh(world);
-    true
+    if file == File::Vgpr {
+        follow_homes(world, state, &pieces, other_margin);
+    }
+    Some(price)
+}
+
+/// What the stores into these homes and the reloads from them cost, in copies run.
+fn traffic(world: &World, state: &State, homes: &[VirtualReg]) -> f32 {
+    let (uses, tuning) = (world.resource::<DefUse>(), &world.resource::<Tuning>().spilling);
+    let of_home = |&home: &VirtualReg| {
+        let runs: f32 = uses.occurrences(home).map(|it| state.timeline.frequency_of(it.instruction)).sum();
+        let price = if state.is_in_memory(home) { tuning.price_of_access } else { 1.0 };
+        runs * price * uses.class(home).bits().div_ceil(32) as f32
+    };
+    homes.iter().map(of_home).sum()
 }
 
 fn plan(world: &World, state: &State, ranges: &Ranges, room: &[i32]) -> Option<Vec<Spilled>> {

@@ -14,9 +14,7 @@ use bevy_ecs::prelude::*;
 use wavelift_components::target::{Bank, Feature};
 use wavelift_components::{ReadFunction, VirtualReg};
 
-use crate::assignment::{
-    Interval, OwnAllocator, Places, Problem, RegisterFile, Shape, pressure, push_flattened,
-};
+use crate::assignment::{Interval, OwnAllocator, Places, Problem, RegisterFile, Shape, push_flattened};
 use crate::cost::{AssignmentTuning, Tuning};
 use crate::region::{NodeId, RegionId};
 use crate::uses::DefUse;
@@ -99,13 +97,10 @@ impl Forecast {
         };
         let assignment = problem.assign(budget.max(0).unsigned_abs(), &effort);
         let left_out = assignment.unplaced.iter().map(|range| &problem.intervals[range.index()]);
-        let beyond =
-            pressure(problem.duration, left_out.clone().flatten().copied()).into_iter().max().unwrap_or(0);
+        let beyond = problem.shortfall(&assignment) as i32;
         log::trace!("a pressure of {peak} is assigned to {budget} VGPRs, with {beyond} left out");
         let regions = |(start, end): (u32, u32)| all.region_at(start)..=all.region_at(end - 1);
-        // What is left out of a full file mostly fits after a few copies.
-        let is_close = assignment.unplaced.len() <= tuning.assignment.ranges_to_split && peak <= budget;
-        let vgprs = if is_close { assignment.extent as i32 } else { budget + beyond };
+        let vgprs = if beyond == 0 { assignment.extent as i32 } else { budget + beyond };
         Self { vgprs, overflows: left_out.map(span).map(regions).collect() }
     }
 }
