@@ -2,6 +2,7 @@
 
 use wavelift::Engine;
 use wavelift::mir::Module;
+use wavelift::systems::motion::MotionLog;
 use wavelift_bench::Pass;
 use wavelift_bench::generate::{Shape, many_functions};
 
@@ -42,4 +43,19 @@ fn the_allocator_takes_every_shape_and_its_reloads_grow_with_the_size() {
 fn the_scheduler_takes_every_shape() {
     let text = many_functions(Pass::Schedule, Shape::ALL.len(), 1000);
     assert_eq!(optimise(Pass::Schedule, &text).matches("occupancy:").count(), Shape::ALL.len());
+}
+
+#[test]
+fn work_for_motion_grows_with_the_size() {
+    let engine = Engine::new(Pass::Schedule.pipeline(), Default::default());
+    for shape in [Shape::Sunk, Shape::Scattered] {
+        let [small, large] = [3000, 9000].map(|size| {
+            let module = Module::parse(shape.module(Pass::Schedule, size)).unwrap();
+            engine
+                .inspect(&module, |world| world.get_resource::<MotionLog>().map_or(0, |log| log.0.len()))
+                .unwrap()[0]
+                .value
+        });
+        assert!(small >= 100 && large >= 2 * small, "{shape:?}: {small} and {large}");
+    }
 }

@@ -2,8 +2,8 @@
 
 use wavelift_systems::schedule::ScheduleOptions;
 use wavelift_systems::{
-    allocate, analysis, check, dag, edit, flow, liveness, points, pressure, region, remat, reorder, schedule,
-    sgpr_copies, stage, vgpr_live_range,
+    allocate, analysis, check, dag, edit, flow, liveness, motion, points, pressure, region, remat, reorder,
+    schedule, sgpr_copies, stage, vgpr_live_range,
 };
 
 use crate::Pipeline;
@@ -73,7 +73,7 @@ impl Pipeline {
             .then("dag", dag::build_dags)
     }
 
-    /// Schedules and rematerialises MIR from just before llc's own scheduler.
+    /// Schedules, moves and rematerialises MIR from just before llc's own scheduler.
     pub fn schedule(options: ScheduleOptions) -> Self {
         Self::default()
             .with_resource(options)
@@ -86,8 +86,10 @@ impl Pipeline {
             .then("begin", (analysis::catch_up, schedule::begin_scheduling))
             .then("groups", schedule::arrange_groups)
             .then("lower-pressure", schedule::lower_pressure)
+            .then("move-for-spills", motion::remove_spills)
             .then("remat-for-spills", remat::remove_spills)
             .then("choose-occupancy", schedule::choose_occupancy)
+            .then("move-for-waves", motion::gain_waves)
             .then("remat-for-waves", remat::gain_waves)
             .then("hide-latency", schedule::hide_latency)
             .then("finish", (analysis::catch_up, schedule::finish_scheduling))

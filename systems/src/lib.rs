@@ -6,6 +6,8 @@
 // Containers.
 mod ids;
 
+mod forest;
+
 pub mod lists;
 
 mod sets;
@@ -42,6 +44,8 @@ pub mod pressure;
 
 pub mod dag;
 
+mod placement;
+
 pub mod reorder;
 
 pub mod assignment;
@@ -58,6 +62,8 @@ pub mod sgpr_copies;
 pub mod vgpr_live_range;
 
 pub mod schedule;
+
+pub mod motion;
 
 pub mod remat;
 

@@ -23,11 +23,12 @@ const UNIFORMITY: &str = "uniformity";
 const UNCOUNTED: &str = "uncounted";
 
 /// The steps of the scheduling pipeline that are measured apart. All others count as scheduling.
-const APART: [(&str, &[&str]); 6] = [
+const APART: [(&str, &[&str]); 7] = [
     ("regions", &["require-pre-allocation", "kill-flags", "flow", "limits", "frequencies", "regions"]),
     ("liveness", &["index-uses", "points", "liveness"]),
     ("pressure", &["pressure"]),
     ("dag", &["dag"]),
+    ("motion", &["move-for-spills", "move-for-waves"]),
     ("rematerialisation", &["remat-for-spills", "remat-for-waves"]),
     ("checker", &["remember", "check"]),
 ];

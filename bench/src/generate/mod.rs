@@ -22,11 +22,16 @@ pub enum Shape {
     Uses,
     /// Chains of cheap instructions, whose results wait across loops that are short of registers.
     Chains,
+    /// Loads in one block, which wait across a branch for one tree of arithmetic.
+    Sunk,
+    /// Loads between hundreds of small blocks, which wait for the arithmetic after those.
+    Scattered,
 }
 
 impl Shape {
     /// Every shape.
-    pub const ALL: [Self; 4] = [Self::Memory, Self::Blocks, Self::Uses, Self::Chains];
+    pub const ALL: [Self; 6] =
+        [Self::Memory, Self::Blocks, Self::Uses, Self::Chains, Self::Sunk, Self::Scattered];
 
     /// Its name in tables and file names.
     pub fn name(self) -> &'static str {
@@ -35,6 +40,8 @@ impl Shape {
             Self::Blocks => "blocks",
             Self::Uses => "uses",
             Self::Chains => "chains",
+            Self::Sunk => "sunk",
+            Self::Scattered => "scattered",
         }
     }
 
@@ -57,6 +64,8 @@ impl Shape {
             Self::Blocks => shapes::blocks(&mut kernel),
             Self::Uses => shapes::uses(&mut kernel),
             Self::Chains => shapes::chains(&mut kernel),
+            Self::Sunk => shapes::sunk(&mut kernel),
+            Self::Scattered => shapes::scattered(&mut kernel),
         }
         kernel.end()
     }

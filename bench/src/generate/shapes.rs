@@ -111,3 +111,52 @@ pub fn chains(kernel: &mut Kernel) {
 
 /// With the chains' results this is too many for five waves; without them it is not.
 const HELD_IN_LOOP: usize = 76;
+
+/// Adds up values that each pass through one more operation, and stores the sum.
+fn store_sum(kernel: &mut Kernel, terms: &[Reg]) {
+    let sum = terms.iter().enumerate().fold(kernel.lane, |sum, (index, &term)| {
+        let operand = kernel.operand(term);
+        let mixed = kernel.xor(index, operand);
+        kernel.add(mixed, sum)
+    });
+    kernel.store(sum, 0);
+}
+
+/// Values that stay live to the end, if the kernel must spill.
+fn with_ballast(kernel: &mut Kernel, body: impl FnOnce(&mut Kernel, &[Reg])) {
+    let count = if kernel.is_crowded { LASTING } else { 0 };
+    let ballast: Vec<Reg> = (0..count).map(|slot| kernel.load(Buffer::Other, slot)).collect();
+    body(kernel, &ballast);
+    ballast.iter().enumerate().for_each(|(slot, &value)| kernel.store(value, slot));
+}
+
+/// One block of loads, and their sum in the second arm of an if/else. All of that is one cut for motion.
+pub fn sunk(kernel: &mut Kernel) {
+    with_ballast(kernel, |kernel, ballast| {
+        let terms: Vec<Reg> = (0..kernel.size / 3).map(|slot| kernel.load(Buffer::Other, slot)).collect();
+        let terms = terms
+            .iter()
+            .enumerate()
+            .flat_map(|(index, term)| [Some(term), ballast.get(index % LASTING).filter(|_| index % 5 == 0)]);
+        let terms: Vec<Reg> = terms.flatten().copied().collect();
+        kernel.if_else(kernel.lane, |kernel| store_sum(kernel, &terms));
+    });
+}
+
+/// Rounds of a load before each of many if/elses, and the loads' sum after the last.
+pub fn scattered(kernel: &mut Kernel) {
+    with_ballast(kernel, |kernel, ballast| {
+        fill(kernel, |kernel, _| {
+            let mut terms = ballast.to_vec();
+            while terms.len() < SCATTERED_LOADS && !kernel.is_full() {
+                let [term, other] = [0, 1].map(|slot| kernel.load(Buffer::Other, 2 * terms.len() + slot));
+                kernel.if_else(term, |kernel| kernel.store(other, 1));
+                terms.push(term);
+            }
+            store_sum(kernel, &terms);
+        });
+    });
+}
+
+/// They would leave room for three waves.
+const SCATTERED_LOADS: usize = 150;

@@ -147,7 +147,7 @@ struct RawRequest {
   PassKind Pass;
   uint32_t MaxWaves, DynamicLdsBytes;
   int32_t Margin;
-  bool IsHighEffort, Rematerialises;
+  bool IsHighEffort, Rematerialises, Moves;
 };
 
 struct RawSpill {

@@ -50,8 +50,9 @@ cl::opt<Effort> Search("wavelift-effort", cl::desc("How hard to look for orders 
                        cl::values(clEnumValN(Effort::Normal, "normal", "A few greedy orders"),
                                   clEnumValN(Effort::High, "high", "Also a bounded search")),
                        cl::init(Effort::Normal), cl::cat(Category));
-cl::opt<bool> NoRemat("wavelift-no-remat", cl::desc("Only reorder, and recompute no value"),
-                      cl::cat(Category));
+cl::opt<bool> NoRemat("wavelift-no-remat", cl::desc("Recompute no value"), cl::cat(Category));
+cl::opt<bool> NoMotion("wavelift-no-motion", cl::desc("Move no instruction to another block"),
+                       cl::cat(Category));
 cl::opt<bool> NoAllocate("wavelift-no-allocate",
                          cl::desc("Only schedule, and leave the vector registers to LLVM's allocator"),
                          cl::cat(Category));
@@ -102,7 +103,7 @@ void install(TargetMachine &Target, PassManagerBase &, TargetPassConfig *Config)
     if (Kind == PassKind::Schedule && isAskedFor(PassKind::Allocate) && !NoAllocate)
       Kind = PassKind::Allocate;
     RawRequest Request{std::exchange(File, {}), Kind,    MaxWaves, DynamicLds, Margin,
-                       Search == Effort::High,  !NoRemat};
+                       Search == Effort::High,  !NoRemat, !NoMotion};
     Pass *Ours = new StandIn(Replaced, Request, Said);
     if (Kind == PassKind::VgprLiveRanges)
       Config->insertPass(&LiveVariablesID, Ours);

@@ -109,6 +109,7 @@ pub fn request(pass: PassKind) -> RawRequest<'static> {
         margin: 0,
         is_high_effort: false,
         rematerialises: true,
+        moves: true,
     }
 }
 

@@ -266,6 +266,7 @@ pub struct RawRequest<'a> {
     pub margin: i32,
     pub is_high_effort: bool,
     pub rematerialises: bool,
+    pub moves: bool,
 }
 
 /// An access to a new spill slot.

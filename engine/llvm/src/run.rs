@@ -60,6 +60,7 @@ fn pipeline(pass: PassKind, request: &RawRequest) -> Pipeline {
 
 fn options(request: &RawRequest) -> ScheduleOptions {
     ScheduleOptions {
+        motion: request.moves,
         rematerialise: request.rematerialises,
         effort: if request.is_high_effort { Effort::High } else { Effort::Normal },
         extra_margin: request.margin.clamp(-256, 256),

@@ -56,7 +56,10 @@ pub struct SchedulerOptions {
     /// How hard to look for orders that need few registers
     #[arg(long, default_value = "normal")]
     effort: EffortName,
-    /// Only reorder, and recompute no value
+    /// Move no instruction to another block
+    #[arg(long)]
+    no_motion: bool,
+    /// Recompute no value
     #[arg(long)]
     no_remat: bool,
     /// Aim for no more waves than this
@@ -89,6 +92,7 @@ impl SchedulerOptions {
         if let EffortName::High = self.effort {
             options.effort = Effort::High;
         }
+        options.motion &= !self.no_motion;
         options.rematerialise &= !self.no_remat;
         options.max_waves = options.max_waves.into_iter().chain(self.max_waves).min();
         options.extra_margin += self.margin;

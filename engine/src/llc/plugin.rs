@@ -50,11 +50,12 @@ impl Plugin {
     }
 
     fn arguments(&self, dynamic_lds_bytes: u32, statistics: &Path) -> Vec<String> {
-        let ScheduleOptions { rematerialise, effort, extra_margin, max_waves } = self.options;
+        let ScheduleOptions { motion, rematerialise, effort, extra_margin, max_waves } = self.options;
         vec![
             format!("-load={}", self.file.display()),
             format!("-wavelift-stats={}", statistics.display()),
             format!("-wavelift-effort={}", if effort == Effort::High { "high" } else { "normal" }),
+            format!("-wavelift-no-motion={}", !motion),
             format!("-wavelift-no-remat={}", !rematerialise),
             format!("-wavelift-no-allocate={}", !self.allocates),
             format!("-wavelift-margin={extra_margin}"),

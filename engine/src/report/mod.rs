@@ -6,6 +6,7 @@
 
 mod graphviz;
 mod lines;
+mod motion;
 mod profile;
 mod remat;
 
@@ -22,6 +23,9 @@ use crate::mir::{Module, ReadOptions};
 use crate::stats::FunctionPressure;
 use crate::{Engine, EngineError, FunctionResult, Message, Pipeline};
 
+/// How much of an instruction a table shows.
+const MAX_INSTRUCTION_BYTES: usize = 90;
+
 /// One function of the page, before and after.
 #[derive(Serialize)]
 pub struct Kernel {
@@ -30,6 +34,7 @@ pub struct Kernel {
     instructions: usize,
     steps: Steps,
     messages: Vec<String>,
+    moves: Vec<motion::Group>,
     remat: Vec<remat::Attempt>,
 }
 
@@ -64,7 +69,7 @@ impl Reporter {
         };
         let after = self.after.inspect(module, |world| {
             let is_kept = !world.resource::<Diagnostics>().has_failed();
-            is_kept.then(|| (side(world), remat::attempts(world, &lines)))
+            is_kept.then(|| (side(world), motion::groups(world, &lines), remat::attempts(world, &lines)))
         })?;
         let before = self.before.inspect(module, |world| {
             (side(world), world.instructions().count(), Steps::of(world.resource()))
@@ -74,9 +79,10 @@ impl Reporter {
             let (before, instructions, steps) = before.value;
             let messages = Message::of_functions(std::slice::from_ref(&after), None);
             // A rejected function stays as it was.
-            let (after, remat) = after.value.unwrap_or_else(|| (before.clone(), Vec::new()));
+            let (after, moves, remat) =
+                after.value.unwrap_or_else(|| (before.clone(), Vec::new(), Vec::new()));
             let messages = messages.into_iter().map(|message| message.text).collect();
-            Kernel { before, after, instructions, steps, messages, remat }
+            Kernel { before, after, instructions, steps, messages, moves, remat }
         };
         Ok((before.into_iter().zip(after).map(kernel).collect(), messages))
     }

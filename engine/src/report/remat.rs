@@ -7,11 +7,9 @@ use serde::Serialize;
 use wavelift_components::{Span, Text};
 use wavelift_systems::remat::{Objective, Outcome, RematLog};
 
-use super::abridge;
 use super::lines::Lines;
+use super::{MAX_INSTRUCTION_BYTES, abridge};
 use crate::stats::Counts;
-
-const MAX_INSTRUCTION_BYTES: usize = 90;
 
 /// One try at fewer spills or more waves.
 #[derive(Serialize)]

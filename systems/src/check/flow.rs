@@ -1,5 +1,10 @@
 //! The control flow that both functions share. Blocks go by their place in the layout.
 
+use std::cell::RefCell;
+use std::cmp::Reverse;
+
+use ahash::{AHashMap, AHashSet};
+
 use super::graph::{Graph, Loop};
 use super::report::{Side, Violation};
 use super::snapshot::Snapshot;
@@ -16,6 +21,7 @@ pub(super) struct Flow {
     pub edge_counts: Vec<u32>,
     /// Dominance frontiers.
     pub frontiers: Lists<u32>,
+    leads_to: RefCell<AHashMap<(u32, u32), bool>>,
 }
 
 impl Flow {
@@ -49,6 +55,7 @@ impl Flow {
             exits: Lists::default(),
             edge_counts: (0..count).map(|block| u32::from(block == 0)).collect(),
             frontiers: Lists::default(),
+            leads_to: RefCell::default(),
         };
         flow.number_edges(code);
         flow.frontiers = flow.graph.frontiers();
@@ -80,6 +87,43 @@ impl Flow {
     #[inline]
     pub fn precedes(&self, dominator: u32, block: u32) -> bool {
         dominator != block && self.graph.dominates(dominator, block)
+    }
+
+    /// Whether every path from `from` comes to `to` before it comes to `from` again, or ends. Loops are taken to end.
+    pub fn always_leads_to(&self, from: u32, to: u32) -> bool {
+        let known = self.leads_to.borrow().get(&(from, to)).copied();
+        let leads = known.unwrap_or_else(|| {
+            let (mut seen, mut pending) =
+                (AHashSet::from([from, to]), Vec::from_iter((from != to).then_some(from)));
+            while let Some(block) = pending.pop() {
+                let exits = &self.exits[block as usize];
+                if exits.is_empty() || exits.iter().any(|&(next, _)| !self.precedes(from, next)) {
+                    return false;
+                }
+                pending.extend(exits.iter().map(|&(next, _)| next).filter(|&next| seen.insert(next)));
+            }
+            true
+        });
+        self.leads_to.borrow_mut().insert((from, to), leads);
+        leads && self.graph.dominates(from, to)
+    }
+
+    /// The reachable blocks in a reverse post-order, in which a loop's blocks come before those after it.
+    pub fn forward_order(&self) -> Vec<u32> {
+        let (mut order, mut is_seen) = (Vec::new(), vec![false; self.edge_counts.len()]);
+        let mut pending = Vec::from_iter(self.graph.order.first().map(|&entry| (entry, false)));
+        while let Some((block, is_finished)) = pending.pop() {
+            if is_finished {
+                order.push(block);
+            } else if !std::mem::replace(&mut is_seen[block as usize], true) {
+                pending.push((block, true));
+                let first = pending.len();
+                pending.extend(self.exits[block as usize].iter().map(|&(next, _)| (next, false)));
+                pending[first..].sort_by_key(|&(next, _)| Reverse(self.graph.loops_around(next).count()));
+            }
+        }
+        order.reverse();
+        order
     }
 
     /// The outermost divergent loop that holds `from` but not `to`.

@@ -193,6 +193,11 @@ impl Graph {
         Lists::grouped(last_join.len(), pairs.iter().copied())
     }
 
+    /// A reachable block's place in [`Self::order`].
+    pub fn place(&self, block: u32) -> u32 {
+        self.subtrees[block as usize].start
+    }
+
     /// A block's immediate dominator.
     pub fn parent(&self, block: u32) -> Option<u32> {
         Some(self.dominators[block as usize]).filter(|&parent| parent != NONE)

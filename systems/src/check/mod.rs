@@ -34,6 +34,7 @@ mod cells;
 mod flow;
 mod graph;
 mod keys;
+mod loads;
 mod masks;
 mod order;
 mod pairing;
@@ -81,8 +82,9 @@ pub fn compare(before: &Snapshot, after: &Snapshot) -> Result<(), Violation> {
     let flow = Flow::shared_by(before, after)?;
     let (old, new) = (ReachingWrites::of(before, &flow), ReachingWrites::of(after, &flow));
     let attempt = |keys: [Keys; 2]| {
-        let anchors = pairing::pair_anchors(&keys)?;
+        let anchors = pairing::pair_anchors(&keys, &flow)?;
         order::check_order(&old, after, &anchors)?;
+        loads::check_moved_loads(&old, after, &flow, &anchors)?;
         Proof::new(&old, &new, &flow).prove(&anchors, &keys)
     };
     // A proof is valid however its partners were found.

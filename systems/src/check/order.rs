@@ -18,6 +18,9 @@ use super::values::ReachingWrites;
 /// `anchors` are in the order of `after`.
 pub(super) fn check_order(old: &ReachingWrites, after: &Snapshot, anchors: &[Pair]) -> Result<(), Violation> {
     let before = old.code;
+    // The others are loads, which have rules of their own.
+    let has_stayed = |pair: &Pair| before.step(pair.0).stretch == after.step(pair.1).stretch;
+    let anchors = &anchors.iter().copied().filter(has_stayed).collect::<Vec<_>>();
     check_barriers(before, after, anchors)?;
     check_physical_writes(before, after, anchors)?;
     let is_access = |pair: &Pair| {

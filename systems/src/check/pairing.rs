@@ -3,8 +3,10 @@
 //! Instructions with equal keys are paired first to first. That is right for anchors: two with the same
 //! results or the same memory operands cannot pass each other.
 
+use ahash::AHashMap;
 use wavelift_components::{MemoryAccess, RegisterFlags};
 
+use super::flow::Flow;
 use super::keys::{Key, Keys};
 use super::report::{Side, Violation};
 use super::snapshot::{Kind, Snapshot, Step, StepOperand};
@@ -27,7 +29,7 @@ pub(super) struct Unpaired {
 }
 
 /// All pairs of anchors, in the order of `after`.
-pub(super) fn pair_anchors(keys: &[Keys; 2]) -> Result<Vec<Pair>, Violation> {
+pub(super) fn pair_anchors(keys: &[Keys; 2], flow: &Flow) -> Result<Vec<Pair>, Violation> {
     let (before, after) = (keys[0].code, keys[1].code);
     let anchors = |code: &Snapshot| {
         code.steps
@@ -39,7 +41,9 @@ pub(super) fn pair_anchors(keys: &[Keys; 2]) -> Result<Vec<Pair>, Violation> {
     };
     let mut unpaired = Unpaired { before: anchors(before), after: anchors(after) };
     let mut pairs = Vec::with_capacity(unpaired.after.len());
-    ANCHOR_KEYS.iter().for_each(|&key| unpaired.pair(keys, key, &mut pairs));
+    unpaired.pair(keys, ANCHOR_KEYS[0], &mut pairs);
+    unpaired.pair_moved_loads(keys, flow, &mut pairs);
+    ANCHOR_KEYS[1..].iter().for_each(|&key| unpaired.pair(keys, key, &mut pairs));
     pairs.sort_unstable_by_key(|pair| pair.1);
     unpaired.explain(before, after).map_or(Ok(pairs), Err)
 }
@@ -66,6 +70,38 @@ impl Unpaired {
         self.before.extend(old.map(|old| old.2));
         self.before.sort_unstable();
         self.after.sort_unstable();
+    }
+
+    /// Pairs the plain loads that are left, wherever they stand. Loads with one key keep their order down
+    /// the dominator tree, so all that share a key with one of those are paired afresh.
+    fn pair_moved_loads(&mut self, keys: &[Keys; 2], flow: &Flow, pairs: &mut Vec<Pair>) {
+        let key = |side: usize, index: u32| {
+            let is_plain = keys[side].code.step(index).traits & Traits::ANCHOR == Traits::LOADS;
+            is_plain.then(|| keys[side].of(index, ANCHOR_KEYS[0]))
+        };
+        let mut balances: AHashMap<u64, i32> = AHashMap::new();
+        for (side, steps) in [&self.before, &self.after].into_iter().enumerate() {
+            for hash in steps.iter().filter_map(|&index| key(side, index)) {
+                *balances.entry(hash).or_default() += [1, -1][side];
+            }
+        }
+        balances.retain(|_, balance| *balance == 0);
+        if balances.is_empty() {
+            return;
+        }
+        let mut moved = [Vec::new(), Vec::new()];
+        let mut take = |side: usize, index: u32| {
+            let Some(hash) = key(side, index).filter(|hash| balances.contains_key(hash)) else {
+                return false;
+            };
+            moved[side].push((hash, flow.graph.place(keys[side].code.step(index).block), index));
+            true
+        };
+        self.before.retain(|&index| !take(0, index));
+        self.after.retain(|&index| !take(1, index));
+        pairs.retain(|pair| !(take(0, pair.0) && take(1, pair.1)));
+        moved.iter_mut().for_each(|side| side.sort_unstable());
+        pairs.extend(moved[0].iter().zip(&moved[1]).map(|(old, new)| (old.2, new.2)));
     }
 
     /// What is wrong with the earliest anchor that is left over, if any is.

@@ -74,6 +74,10 @@ impl<'a> Proof<'a> {
         for &(old, new) in anchors {
             (self.images[old as usize], self.originals[new as usize]) = (new, old);
         }
+        let (before, after) = (self.before, self.after);
+        let mut moved =
+            anchors.iter().filter(|pair| before.step(pair.0).stretch != after.step(pair.1).stretch);
+        moved.try_for_each(|&pair| self.rules.check_place(pair, false))?;
         anchors.iter().try_for_each(|&pair| self.prove_pair(pair))?;
         self.check_unused(keys)?;
         let original = |new: u32| Some(self.originals[new as usize]).filter(|&old| old < PART_OF_A_LOAD);

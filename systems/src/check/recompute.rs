@@ -37,7 +37,7 @@ impl<'a> Rules<'a> {
 
     /// The rules that hold whoever reads the result.
     #[inline]
-    pub fn check_place(&self, pair: Pair, is_duplicate: bool) -> Result<(), Violation> {
+    pub fn check_place(&mut self, pair: Pair, is_duplicate: bool) -> Result<(), Violation> {
         let (old, new) = (self.old.code.step(pair.0), self.new.code.step(pair.1));
         if (old.is(Traits::MAY_FAULT) || new.is(Traits::MAY_FAULT)) && !self.is_no_earlier(old, new) {
             return Err(
@@ -55,6 +55,11 @@ impl<'a> Rules<'a> {
             Err(self.refuse(pair, &format!("reads {}, and cannot be recomputed", self.new.code.spell(read))))
         } else if new.is(Traits::VECTOR) && self.old.code.has_whole_wave_code {
             Err(self.refuse(pair, "is recomputed in a function with whole-wave or whole-quad code"))
+        } else if new.is(Traits::VECTOR)
+            && old.is(Traits::MAY_FAULT | Traits::LOADS)
+            && !self.masks.is_within(self.new.exec_at(new), self.new.exec_at(old))
+        {
+            Err(self.refuse(pair, "is a load that may now run in lanes which did not run it before"))
         } else {
             Ok(())
         }
@@ -97,18 +102,9 @@ impl<'a> Rules<'a> {
         Err(self.refuse(pair, &fault))
     }
 
-    /// Whatever writes `$exec` is an anchor, so its values correspond by their place.
-    fn is_same_exec(&self, old: &Step, new: &Step) -> bool {
-        match (self.old.exec_at(old), self.new.exec_at(new)) {
-            (Source::Initial, Source::Initial) => true,
-            (Source::Written(old), Source::Written(new)) => {
-                self.old.writer(old).stretch == self.new.writer(new).stretch
-            }
-            (old @ Source::Merged(_), new @ Source::Merged(_)) => {
-                self.old.block_of(old) == self.new.block_of(new)
-            }
-            _ => false,
-        }
+    /// Whatever writes `$exec` is an anchor, so the new function has its values at the old places too.
+    fn is_same_exec(&mut self, old: &Step, new: &Step) -> bool {
+        self.masks.is_same(self.new.exec_at(old), self.new.exec_at(new))
     }
 
     /// Whether the scalar operands of an old step are the same in every iteration of a loop.

@@ -136,6 +136,8 @@ pub(super) struct BlockFacts {
     pub number: u32,
     pub position: Span,
     pub steps: Range<usize>,
+    /// The first and the last hold no boundary, and may be one.
+    pub stretches: Range<u32>,
 }
 
 /// All that the checker needs of a function at one moment.
@@ -188,10 +190,12 @@ impl Snapshot {
                 let data = instructions.as_ref().and_then(|query| query.get(entity).ok());
                 snapshot.add_instruction(data.expect("a body holds instructions"), &operands);
             }
+            let first_stretch = snapshot.stretch_count;
             snapshot.number_block(start, &mut epoch);
+            let (steps, stretches) = (start..snapshot.steps.len(), first_stretch..snapshot.stretch_count - 1);
             let entity = world.block_entity(id);
             let (number, position) = (world.component::<Block>(entity).number, world.position(entity));
-            snapshot.blocks.push(BlockFacts { number, position, steps: start..snapshot.steps.len() });
+            snapshot.blocks.push(BlockFacts { number, position, steps, stretches });
         }
         snapshot
     }

@@ -51,7 +51,7 @@ pub(super) struct ReachingWrites<'a> {
     inputs: Vec<Source>,
     /// A value that was declared finished, and the step that said so.
     pub kills: Vec<(Source, u32)>,
-    /// `$exec` in each stretch that has a step.
+    /// `$exec` at the start of each stretch.
     exec: Vec<Source>,
     /// Slots that write part of a register of which nothing was written before, and lack `undef`.
     pub lacking_undef: Vec<u32>,
@@ -141,9 +141,13 @@ impl<'a> ReachingWrites<'a> {
         self.code.step(self.code.slots[slot as usize].step)
     }
 
-    /// `$exec` in a step's stretch, if this function has a step there.
+    /// `$exec` in the stretch of a step, which may be the other function's.
     pub fn exec_at(&self, step: &Step) -> Source {
-        self.exec[step.stretch as usize]
+        self.exec_in(step.stretch)
+    }
+
+    pub fn exec_in(&self, stretch: u32) -> Source {
+        self.exec[stretch as usize]
     }
 }
 
@@ -294,6 +298,8 @@ impl Naming<'_, '_> {
                 self.state.set(cell, Source::Merged(merge as u32));
             }
             code.steps[code.blocks[block as usize].steps.clone()].iter().for_each(|step| self.run(step));
+            let last = code.blocks[block as usize].stretches.end - 1;
+            self.values.exec[last as usize] = self.state.current[EXEC_CELL as usize];
             for &(next, edge) in &flow.exits[block as usize] {
                 for (merge, &cell) in merged.range(next as usize).zip(&merged[next as usize]) {
                     let input = self.values.merges[merge].first_input + edge;
@@ -305,7 +311,9 @@ impl Naming<'_, '_> {
 
     #[inline]
     fn run(&mut self, step: &Step) {
-        self.values.exec[step.stretch as usize] = self.state.current[EXEC_CELL as usize];
+        // A boundary also speaks for the stretch before it, which may be empty.
+        self.values.exec[step.stretch as usize & !1..=step.stretch as usize]
+            .fill(self.state.current[EXEC_CELL as usize]);
         let slots = self.values.code.slots_of(step);
         let mut flags = RegisterFlags::empty();
         for (slot, index) in slots.iter().zip(step.first_slot..) {

@@ -42,8 +42,11 @@ tuning! {
         /// The hundredths of cost that a hundredth more waves is worth, if order alone reaches them. Waves
         /// also hide what the estimate does not see, such as cache misses and barriers.
         waves_by_order: f32 = 0.6,
+        /// The same for waves that take moves between blocks, which add few instructions but tie the
+        /// scheduler's hands.
+        waves_by_motion: f32 = 0.4,
         /// The same for waves that take extra instructions, whose cost is certain while the gain is not.
-        waves_by_remat: f32 = 0.27,
+        waves_by_remat: f32 = 0.35,
         /// The factor on the cost where values overflow into AGPRs, for the copies there and back.
         agpr_overflow: f32 = 1.05,
         /// What ending that overflow counts as, in the logarithm of waves, since it adds no wave.
@@ -52,6 +55,8 @@ tuning! {
         excess: Pressure = Pressure::new(1, 4, 4),
         /// By file, the issue slots that a spilled register costs each time that its tightest point runs.
         spill: [f32; 3] = [4.0, 24.0, 24.0],
+        /// By file, the least that it costs in each region that reads it, however seldom that point runs.
+        reload: [f32; 3] = [2.0, 4.0, 4.0],
         /// The share of a latency that counts if it outlasts its region, as the reader may come later.
         wait_at_exit: f32 = 0.5,
         /// The share of a recomputed load's latency that counts, since the scheduler will hide some.
@@ -106,6 +111,8 @@ tuning! {
         window: usize = 2048,
         /// The registers that only loads and matrix instructions may jump ahead into, as they gain most.
         reserve: Pressure = Pressure::new(8, 10, 0),
+        /// The SGPRs that early issue may add where they spill in any case: two carries in a wave of 64.
+        sgprs_while_spilling: i32 = 4,
         /// A value with more readers is not credited with an earlier end, which takes a scan of them all.
         max_readers_to_scan: usize = 16,
         /// The AGPRs that early issue may fill beyond the function's need. Each costs copies.
@@ -230,6 +237,28 @@ tuning! {
         slots_per_live_sgpr: f32 = 1.25,
     }
 
+    /// Moving instructions between blocks.
+    motion: MotionTuning {
+        /// How often it plans, applies and reschedules for one limit. One round's moves can make room for more.
+        max_rounds: usize = 3,
+        /// What a register costs a cut, in a file that is above its limit. A scalar spills cheaply, to a lane.
+        tight_weights: Pressure = Pressure::new(16, 64, 64),
+        /// The same in a file with room, which a cut should not fill for nothing.
+        spare_weights: Pressure = Pressure::new(4, 8, 8),
+        /// What moving a load costs a cut, so that moving its readers wins a tie: the load keeps its head start.
+        load_weight: i32 = 8,
+        /// What an issue slot costs a cut, if an instruction comes to run each time in place of never.
+        issue_weight: f32 = 6.0,
+        /// The share of a moved load's latency that counts when moves are ranked.
+        wait_for_moved_load: f32 = 0.25,
+        /// What any move counts as then, in issue slots, so that a small tree goes before a large one.
+        least_cost: f32 = 0.01,
+        /// How many stores a load passes at most, each of which takes a comparison.
+        max_stores_passed: usize = 64,
+        /// The passes over a network that a cut may take, which keeps large functions near linear.
+        max_phases: usize = 128,
+    }
+
     /// Rematerialisation.
     remat: RematTuning {
         /// How often it plans, applies and reschedules for one goal. A round reschedules the tight regions.
@@ -242,6 +271,9 @@ tuning! {
         max_chain: usize = 12,
         /// The most dwords that move together because their readers take them together.
         max_dwords: usize = 16,
+        /// The widest copy of a load that is made by choice. A wider one leaves holes as it is read, and even
+        /// these take as many SGPRs more where those decide a wave.
+        max_load_dwords: u8 = 8,
         /// How many readers of an operand are searched for values that would share it, to bound the work.
         max_sharers: usize = 24,
         /// How far a copy moves up to where `$scc` is dead. Further up, its result lives too long.
@@ -267,13 +299,17 @@ tuning! {
         /// What scoring one candidate counts as, beside passing one over.
         scoring_work: usize = 100,
         /// Room to hide latency is made where exposed stalls exceed this share of the work.
-        stalls_worth_room: f32 = 0.4,
+        stalls_worth_room: f32 = 0.2,
         /// The same at high effort, which can afford attempts that seldom pay.
         stalls_worth_room_at_high_effort: f32 = 0.1,
+        /// How often room is made, if each time pays. Later times gain little.
+        max_room_rounds: usize = 3,
         /// Making room frees one VGPR in this many.
         vgprs_per_spare: i32 = 8,
         /// It frees at least these, which one wide load takes.
         fewest_spare_vgprs: i32 = 4,
+        /// The SGPRs that it frees where they are short, for the carries of addresses that are made early.
+        spare_sgprs: i32 = 12,
         /// It may add this share to the cost, which hidden latency must win back.
         price_of_room: f32 = 0.04,
     }

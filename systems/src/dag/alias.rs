@@ -2,7 +2,7 @@
 
 use bitflags::bitflags;
 use wavelift_components::{
-    AccessTypeId, AddressSpace, AliasScope, MemoryAccess, MemoryFacts, MemoryObject, ScopeListId,
+    AccessRange, AccessTypeId, AddressSpace, AliasScope, MemoryAccess, MemoryFacts, MemoryObject, ScopeListId,
 };
 
 use crate::region::{AddressKind, BasePart, Node, NodeId, RegionCode, Traits};
@@ -110,7 +110,11 @@ impl<'a> Footprints<'a> {
             };
             return first.bytes.iter().any(overlaps);
         }
-        first.accesses.iter().any(|one| second.accesses.iter().any(|other| !self.are_disjoint(one, other)))
+        self.may_meet(first.accesses, second.accesses)
+    }
+
+    fn may_meet(&self, first: &[MemoryAccess], second: &[MemoryAccess]) -> bool {
+        first.iter().any(|one| second.iter().any(|other| !self.are_disjoint(one, other)))
     }
 
     fn are_disjoint(&self, one: &MemoryAccess, other: &MemoryAccess) -> bool {
@@ -141,6 +145,11 @@ impl<'a> Footprints<'a> {
         !ancestors(one.max(other)).any(|id| id == one.min(other))
             && ancestors(one).last() == ancestors(other).last()
     }
+}
+
+/// Whether two instructions may touch the same memory, by their memory operands alone.
+pub(crate) fn accesses_may_alias(facts: &MemoryFacts, first: AccessRange, second: AccessRange) -> bool {
+    Footprints { all: Vec::new(), facts }.may_meet(&facts[first], &facts[second])
 }
 
 fn ends_before(one: &MemoryAccess, other: &MemoryAccess) -> bool {

@@ -17,6 +17,7 @@ use bevy_ecs::prelude::*;
 use wavelift_components::MemoryFacts;
 use wavelift_components::target::Target;
 
+pub(crate) use alias::accesses_may_alias;
 pub use hints::grouped_order;
 
 use crate::cost::{Timing, Tuning};

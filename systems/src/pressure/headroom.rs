@@ -86,6 +86,19 @@ impl Headroom {
             .find(|&position| self.at(position) < needed)
     }
 
+    /// The fewest registers that are free anywhere in `range`.
+    pub fn least_in(&self, range: Range<usize>) -> i32 {
+        let least = |index: usize| match part_in(index, &range) {
+            part if part.len() == CHUNK => self.chunks[index].least,
+            part => self.free[index][part]
+                .iter()
+                .copied()
+                .fold(i16::MAX, i16::min)
+                .saturating_add(self.chunks[index].offset),
+        };
+        chunks_of(&range).map(least).fold(i16::MAX, i16::min).into()
+    }
+
     /// The first position with the fewest registers free.
     pub fn tightest(&self) -> Option<usize> {
         let (index, chunk) = self.chunks.iter().enumerate().min_by_key(|(_, chunk)| chunk.least)?;

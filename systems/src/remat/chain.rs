@@ -6,11 +6,12 @@
 
 use smallvec::SmallVec;
 use wavelift_components::File;
+use wavelift_components::target::Opcode;
 
 use super::Refusal;
-use super::graph::{DefUseGraph, DwordValueId, PlanInstruction, PlanOperandId};
-use super::purity::{self, Needs};
+use super::graph::{DefUseGraph, DwordValue, DwordValueId, PlanInstruction, PlanOperandId};
 use crate::cost::Timing;
+use crate::placement::purity::{self, Needs};
 use crate::points::Position;
 
 /// What a chain is for.
@@ -62,6 +63,9 @@ impl DefUseGraph<'_> {
         }
         let mut chain = Chain { site, ..Chain::default() };
         readers.iter().try_for_each(|&reader| self.recompute_read(reader, true, &mut chain, purpose, 0))?;
+        if readers.iter().any(|&reader| self.is_overwritten_by(reader, &chain)) {
+            return Err(Refusal::SeveralDefinitions);
+        }
         if self.linear.is_in_waterfall_head(site)
             && chain
                 .instructions
@@ -90,7 +94,9 @@ impl DefUseGraph<'_> {
         depth: u32,
     ) -> Result<(), Refusal> {
         let values = self.operand(read).values.clone();
-        if values.iter().all(|&value| self.value(value).is_undefined) {
+        if self.operand(read).is_merged {
+            return Err(Refusal::SeveralDefinitions);
+        } else if values.iter().all(|&value| self.value(value).is_undefined) {
             return Err(Refusal::NotPure);
         }
         for value in values {
@@ -122,8 +128,12 @@ impl DefUseGraph<'_> {
         if !is_earlier || !linear.dominates(from, site) {
             return Err(Refusal::NoPlace);
         }
+        let has_same_exec = || match needs.contains(Needs::EXEC) {
+            true => linear.keeps_exec(from, site),
+            false => linear.has_same_lanes(from, site),
+        };
         if !needs.intersects(Needs::LANES | Needs::EXEC)
-            || linear.keeps_exec(from, read_at) && linear.divergent_loop_left(from, site).is_none()
+            || has_same_exec() && linear.divergent_loop_left(from, site).is_none()
         {
             return Ok(());
         }
@@ -133,9 +143,13 @@ impl DefUseGraph<'_> {
             || !purity::reads_by_lane(linear.codes[region.index()], node, self.operand(read).index, file)
         {
             Err(Refusal::CrossLane)
-        } else if file == File::Sgpr && linear.divergent_loop_left(from, site).is_some() {
+        } else if file == File::Sgpr
+            && [site, read_at].iter().any(|&to| linear.divergent_loop_left(from, to).is_some())
+        {
             Err(Refusal::DivergentLoop)
-        } else if !linear.keeps_exec(site, read_at) {
+        } else if !linear.covers_lanes(site, read_at)
+            || needs.contains(Needs::VALID_ADDRESS) && !linear.covers_lanes(from, site)
+        {
             Err(Refusal::NoPlace)
         } else {
             Ok(())
@@ -157,7 +171,7 @@ impl DefUseGraph<'_> {
             return Err(Refusal::ModeChanges);
         }
         let operands = self.operands_of(instruction);
-        if self.overwrites_recomputed(&operands, chain) {
+        if chain.instructions.iter().any(|&other| self.would_split_register(instruction, other)) {
             return Err(Refusal::SeveralDefinitions);
         }
         chain.instructions.push(instruction);
@@ -180,20 +194,39 @@ impl DefUseGraph<'_> {
         Ok(())
     }
 
-    /// All repeated writes of one register go to one new register, so they must not overlap.
-    fn overwrites_recomputed(&mut self, operands: &[PlanOperandId], chain: &Chain) -> bool {
-        chain.instructions.iter().any(|&other| {
-            let others = self.operands_of(other);
-            let defs = |operands: &'_ [PlanOperandId]| {
-                operands
-                    .iter()
-                    .map(|&operand| self.operand(operand))
-                    .filter(|operand| operand.is_def)
-                    .collect::<SmallVec<[_; 2]>>()
+    /// All repeated writes of one register go to one new register, whose live range llc wants in one piece. So
+    /// a write that overlaps an earlier one must read that, or leave a part of it that cannot be narrowed away.
+    fn would_split_register(&mut self, one: PlanInstruction, other: PlanInstruction) -> bool {
+        let (earlier, later) =
+            if self.source(one) < self.source(other) { (one, other) } else { (other, one) };
+        let can_narrow = self.needs(earlier).is_some_and(|needs| needs.contains(Needs::MEMORY))
+            || self.linear.node(self.source(earlier)).opcode == Opcode::COPY;
+        let (firsts, seconds) = (self.operands_of(earlier), self.operands_of(later));
+        let (firsts, seconds) =
+            (firsts.iter().map(|&it| self.operand(it)), seconds.iter().map(|&it| self.operand(it)));
+        firsts.filter(|first| first.is_def).any(|first| {
+            let mut overlapping = seconds.clone().filter(|second| {
+                second.is_def && second.reg == first.reg && second.lanes.overlaps(first.lanes)
+            });
+            let is_read = || {
+                seconds
+                    .clone()
+                    .any(|read| !read.is_def && read.values.iter().any(|value| first.values.contains(value)))
             };
-            defs(operands).iter().any(|def| {
-                defs(&others).iter().any(|other| other.reg == def.reg && other.lanes.overlaps(def.lanes))
-            })
+            overlapping.any(|second| second.lanes.contains(first.lanes) || can_narrow && !is_read())
+        })
+    }
+
+    /// Whether a later write of the chain replaces what a user is to read.
+    fn is_overwritten_by(&mut self, reader: PlanOperandId, chain: &Chain) -> bool {
+        let defs: SmallVec<[_; 8]> = chain.instructions.iter().flat_map(|&it| self.operands_of(it)).collect();
+        let (read, defs) = (self.operand(reader), defs.iter().map(|&def| self.operand(def)));
+        defs.filter(|def| def.is_def && def.reg == read.reg).any(|def| {
+            let is_replaced = |value: &DwordValue| {
+                value.def.is_some_and(|own| self.source(own) < self.source(def.instruction))
+                    && def.lanes.dword_indices().any(|dword| dword == value.dword.into())
+            };
+            read.values.iter().any(|&value| is_replaced(self.value(value)))
         })
     }
 
@@ -224,8 +257,10 @@ impl DefUseGraph<'_> {
         let can_recompute = self.recompute_read(read, false, &mut recomputed, purpose, depth).is_ok();
         match kept {
             Ok(missing) => {
-                for value in missing {
-                    chain.extended.push((value, 1.0 / self.sharers(value, purpose.peak) as f32));
+                // Each dword of the operand counts the same sharers, which need all of them.
+                for &value in &missing {
+                    let share = missing.len() as f32 / self.sharers(value, purpose.peak) as f32;
+                    chain.extended.push((value, share.min(1.0)));
                 }
                 if can_recompute && recomputed.price(self, purpose) <= chain.price(self, purpose) {
                     *chain = recomputed;

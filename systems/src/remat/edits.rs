@@ -1,11 +1,12 @@
 //! From a plan to edits of the world.
 
+use ahash::AHashSet;
 use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
 use wavelift_components::target::{LaneMask, PhysReg, SubReg};
 use wavelift_components::{
-    Annotations, Instruction, InstructionId, Operand, ReadFunction, RegisterFlags, RegisterOperand,
-    VirtualReg,
+    Annotations, Instruction, InstructionId, Operand, ProgramPoint, ReadFunction, RegisterFlags,
+    RegisterOperand, VirtualReg,
 };
 
 use super::Rematerialiser;
@@ -13,6 +14,7 @@ use super::graph::{PlanInstruction, PlanOperandId};
 use super::narrow::{Shape, is_wide_copy, narrow_copy, narrow_load};
 use crate::analysis::refresh;
 use crate::edit::Editor;
+use crate::points::Numbering;
 use crate::uses::Named;
 
 /// An operand that is to name another register.
@@ -41,6 +43,8 @@ pub struct Edits {
     insertions: Vec<Insertion>,
     retargets: Vec<(Entity, Retarget)>,
     deletions: Vec<Entity>,
+    /// The `undef` writes that must now leave the other lanes of their register alone.
+    sparing_writes: Vec<(Entity, u16)>,
 }
 
 impl Rematerialiser<'_> {
@@ -79,7 +83,15 @@ impl Rematerialiser<'_> {
                 && is_kept(&operand.instruction)
                 && operand.reg.index() >= first_planned
         });
+        let copied = copies.iter().flat_map(|copy| copy.operands.clone());
+        let kept: AHashSet<_> = copied.map(|operand| graph.operand(PlanOperandId(operand)).reg).collect();
+        let sparing = graph
+            .sparing_writes
+            .iter()
+            .map(|&write| graph.operand(write))
+            .filter(|write| kept.contains(&write.reg));
         Edits {
+            sparing_writes: sparing.map(|write| (entity(write.instruction.0), write.index)).collect(),
             first_planned,
             insertions: insertions.collect(),
             retargets: moved.map(|(operand, id)| (entity(operand.instruction.0), retarget(id))).collect(),
@@ -130,6 +142,15 @@ impl Edits {
             let mut operand = editor.operand(user, index).expect("the plan names real operands");
             self.retarget(&mut operand, retarget, &mut shapes);
             editor.set_operand(user, index, operand);
+        }
+        for &(writer, index) in &self.sparing_writes {
+            let writer = id(&editor, writer);
+            let write = editor.register(writer, index.into()).expect("the plan names register operands");
+            editor.set_operand(
+                writer,
+                index.into(),
+                RegisterOperand { flags: write.flags - RegisterFlags::UNDEF, ..write },
+            );
         }
         let mut written = Vec::new();
         for &deleted in &self.deletions {
@@ -222,10 +243,13 @@ impl Edits {
 }
 
 /// A variable in a register that has lost a write has no location. If that write was the first, the first
-/// that is left begins the live range. All of them are in one region.
+/// that is left begins the live range. Each comes after the one before on every path.
 fn repair_after_lost_write(editor: &mut Editor, reg: VirtualReg) {
     let uses = editor.index();
-    let first = uses.definitions(reg).min_by_key(|def| (editor.order().label(def.instruction), def.index));
+    let numbering = Numbering { order: editor.order(), blocks: editor.world().resource() };
+    let first = uses
+        .definitions(reg)
+        .min_by_key(|def| (numbering.number(ProgramPoint::Late(def.instruction)), def.index));
     for debug in uses.reads(reg).filter(|read| uses.is_debug(read.instruction)).collect::<Vec<_>>() {
         editor.set_operand(debug.instruction, debug.index, RegisterOperand::read(PhysReg::NONE));
     }

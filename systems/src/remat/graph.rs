@@ -8,12 +8,11 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 use wavelift_components::target::LaneMask;
-use wavelift_components::{File, LiveRange, ReadFunction, Registers, Segment, VirtualReg, VirtualRegister};
+use wavelift_components::{File, ReadFunction, Registers, VirtualReg, VirtualRegister};
 
-use super::linear::LinearCode;
-use super::purity::{self, Needs};
 use crate::ids::index_type;
-use crate::liveness::LiveRanges;
+use crate::placement::LinearCode;
+use crate::placement::purity::{self, Needs};
 use crate::points::Position;
 use crate::region::{LocalReg, Reference};
 use crate::uses::Occurrence;
@@ -43,12 +42,16 @@ pub(super) struct PlanOperand {
     pub lanes: LaneMask,
     /// What it reads or writes, by rising dword.
     pub values: SmallVec<[DwordValueId; 4]>,
+    /// Whether a read may also see other writes than those, as after a merge.
+    pub is_merged: bool,
 }
 
 #[derive(Clone)]
 pub(super) struct DwordValue {
-    /// The instruction that writes it, if all its readers see that write and no other, and no one else does.
+    /// The instruction that writes it, if that makes all of it.
     pub def: Option<PlanInstruction>,
+    /// Whether its write must stay even without readers, since the register has merges.
+    pub is_needed: bool,
     /// Whether it is known to hold no value.
     pub is_undefined: bool,
     pub file: File,
@@ -83,10 +86,11 @@ pub(super) struct DefUseGraph<'w> {
     pub copies: Vec<Copy>,
     /// For each planned register, the real one that it stands for.
     pub planned_registers: Vec<VirtualReg>,
+    /// The `undef` writes that are taken to leave other lanes alone. They lose the flag if those are kept.
+    pub sparing_writes: Vec<PlanOperandId>,
     /// By operand number in the index of uses, one more than the id of each real operand that has one.
     real_operands: Vec<Option<NonZeroU32>>,
     needs: Vec<Option<Option<Needs>>>,
-    ranges: &'w LiveRanges,
     registers: &'w Registers,
 }
 
@@ -110,9 +114,9 @@ impl<'w> DefUseGraph<'w> {
             values: Vec::with_capacity(linear.len() as usize),
             copies: Vec::new(),
             planned_registers: Vec::new(),
+            sparing_writes: Vec::new(),
             real_operands: vec![None; linear.uses.operand_bound()],
             needs: vec![None; linear.len() as usize],
-            ranges: linear.world.resource(),
             registers: linear.world.resource(),
 
             linear,
@@ -244,24 +248,30 @@ impl<'w> DefUseGraph<'w> {
 
     /// Makes the operands and values of one register.
     fn add_register(&mut self, reg: VirtualReg, file: File, all: LaneMask) {
-        let (first_value, mentions) = (self.values.len(), self.mentions(reg));
-        let (mut contents, mut def_region): (Contents, _) = ([None; 32], None);
-        // Whether each write is known to be seen by the reads that follow it in linear order, and no others.
-        let mut is_plain = !self
-            .linear
-            .world
-            .component::<VirtualRegister>(self.registers.entities[reg.index()])
-            .is_whole_wave;
-        for (place, &mention @ Mention { position, reference, .. }) in mentions.iter().enumerate() {
+        let (first_value, first_operand) = (self.values.len(), self.operands.len());
+        let (mentions, mut contents): (_, Contents) = (self.mentions(reg), [None; 32]);
+        let register: &VirtualRegister = self.linear.world.component(self.registers.entities[reg.index()]);
+        // Whether each write makes whole values, and whether each comes after the one before on every path.
+        let (mut is_plain, mut is_chain, mut last_write) = (!register.is_whole_wave, true, None);
+        // What the `undef` writes of the region in hand do to the other lanes.
+        let (mut spares, mut drops) = (false, false);
+        for (place, &(mut mention @ Mention { position, reference, .. })) in mentions.iter().enumerate() {
             let (id, region) = (PlanOperandId::new(self.operands.len()), self.linear.region(position));
             let mut values = SmallVec::new();
             if reference.is_def() {
-                let has_halves = all.0 > 1 && reference.lanes.0.count_ones() != 2 * reference.lanes.dwords();
-                is_plain &= *def_region.get_or_insert(region) == region && !has_halves;
+                is_plain &= all.0 <= 1 || reference.lanes.0.count_ones() == 2 * reference.lanes.dwords();
+                let earlier = last_write.replace(position);
+                let follows = earlier.is_some_and(|earlier| self.linear.dominates(earlier, position));
+                is_chain &= follows || earlier.is_none();
+                let is_first = earlier.is_none_or(|earlier| self.linear.region(earlier) != region);
+                if mention.is_undef && follows && is_first {
+                    (mention.is_undef, spares, is_chain) = (false, true, false);
+                    self.sparing_writes.push(id);
+                }
+                drops |= mention.is_undef;
                 values = self.add_write(mention, file, all, &mut contents);
             } else {
                 for dword in reference.lanes.dword_indices() {
-                    is_plain &= contents[dword].is_some();
                     let value = *contents[dword]
                         .get_or_insert_with(|| self.add_value(None, false, file, dword as u8, 0));
                     self.values[value.index()].readers.push(id);
@@ -269,32 +279,56 @@ impl<'w> DefUseGraph<'w> {
                 }
             }
             let (index, is_def, lanes) = (reference.operand, reference.is_def(), reference.lanes);
+            let instruction = PlanInstruction(position);
             self.operands.push(PlanOperand {
-                instruction: PlanInstruction(position),
+                instruction,
                 index,
                 is_def,
                 reg,
                 lanes,
                 values,
+                is_merged: false,
             });
             self.real_operands[mention.number] = NonZeroU32::new(id.0 + 1);
             if all.0 > 1
                 && mentions.get(place + 1).is_none_or(|next| self.linear.region(next.position) != region)
             {
-                self.leave_region(position, reference.local, &contents);
+                if drops || !spares {
+                    self.leave_region(position, reference.local, &contents);
+                }
+                (spares, drops) = (false, false);
             }
         }
-        let range = self.linear.world.component(self.ranges.entity(reg));
+        let has_one_write = mentions.iter().filter(|mention| mention.reference.is_def()).count() == 1;
+        for index in first_operand..self.operands.len() {
+            let read = &self.operands[index];
+            let is_merged = !read.is_def
+                && !read.values.iter().all(|&value| self.is_seen_alone(value, read, has_one_write));
+            (self.operands[index].is_merged, is_chain) = (is_merged, is_chain && !is_merged);
+        }
         for id in (first_value..self.values.len()).map(DwordValueId::new) {
             let read_until = self.end_of(id);
-            let live_until = self.live_until(range, self.value(id));
             let value = &mut self.values[id.index()];
-            value.end = read_until.max(live_until);
+            let live_until = self.linear.live_until(reg, value.dword, value.start..value.overwritten_at);
+            (value.end, value.is_needed) = (read_until.max(live_until), !is_chain);
             if !is_plain {
                 (value.def, value.is_undefined) = (None, false);
-                value.least_end = if live_until > read_until { live_until } else { value.start };
+            }
+            if (!is_plain || !is_chain) && live_until > read_until {
+                value.least_end = live_until;
             }
         }
+    }
+
+    /// Whether a read sees this value on every path, in every lane that has one.
+    fn is_seen_alone(&self, value: DwordValueId, read: &PlanOperand, has_one_write: bool) -> bool {
+        let (linear, value, position) = (&self.linear, self.value(value), read.instruction.0);
+        (value.def.is_some() || value.is_undefined)
+            && (linear.region(value.start) == linear.region(position)
+                || linear.dominates(value.start, position)
+                    && (has_one_write
+                        || linear.horizon(value.start, position) <= value.overwritten_at.max(position)
+                            && linear.covers_lanes(value.start, position)))
     }
 
     /// Makes the values of a write, and returns those that are defined.
@@ -329,17 +363,6 @@ impl<'w> DefUseGraph<'w> {
         }
     }
 
-    /// How far a value's dword is live, before it is next written.
-    fn live_until(&self, LiveRange { segments }: &LiveRange, value: &DwordValue) -> Position {
-        let begun =
-            segments.partition_point(|segment| self.linear.position_at(segment.start) < value.overwritten_at);
-        let end = |segment: &Segment| self.linear.position_at(segment.end).min(value.overwritten_at);
-        let mut since_write = segments[..begun].iter().rev().take_while(|segment| end(segment) > value.start);
-        since_write
-            .find(|segment| segment.lanes.overlaps(LaneMask(3 << (2 * value.dword))))
-            .map_or(value.start, end)
-    }
-
     pub fn add_value(
         &mut self,
         def: Option<PlanInstruction>,
@@ -351,6 +374,7 @@ impl<'w> DefUseGraph<'w> {
         let readers = SmallVec::new();
         self.values.push(DwordValue {
             def,
+            is_needed: false,
             is_undefined,
             file,
             dword,

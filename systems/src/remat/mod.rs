@@ -15,12 +15,11 @@
 mod chain;
 mod edits;
 mod graph;
-mod linear;
 mod log;
+mod merge;
 mod moves;
 mod narrow;
 mod plan;
-mod purity;
 mod select;
 mod stage;
 

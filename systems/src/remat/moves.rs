@@ -6,12 +6,12 @@ use smallvec::{SmallVec, smallvec};
 use wavelift_components::File;
 
 use super::chain::{Chain, Purpose};
-use super::graph::{DwordValueId, PlanOperandId};
-use super::{Refusal, Rematerialiser};
+use super::graph::{DwordValueId, PlanInstruction, PlanOperandId};
+use super::{Budget, Refusal, Rematerialiser};
 use crate::points::Position;
 use crate::region::Traits;
 
-/// How many of a value's last readers are looked for among the moved ones. A long list is in order.
+/// How many of a value's last readers are looked for among those that go. A long list is in order.
 const READERS_SAMPLED: usize = 8;
 
 /// Readers that share one set of copies.
@@ -29,24 +29,55 @@ pub(super) struct Move {
 }
 
 impl Rematerialiser<'_> {
-    /// The move that makes `value` dead at the peak, if it costs no more than `most` for each register freed.
+    /// The move that makes `value` dead at the peak, if the budget allows it. Its neighbours in a wide result go
+    /// with it, unless that is dearer for each.
     pub(super) fn find_move(
         &mut self,
         value: DwordValueId,
         purpose: &Purpose,
-        most: f32,
+        budget: &Budget,
     ) -> Result<Move, Refusal> {
-        let (values, readers) = self.readers_beyond(value, purpose.peak)?;
-        let mut found = Move {
-            groups: Vec::new(),
-            gain: values.len() as f32,
-            cost: -self.saved_by_deleting(&values, &readers, purpose),
+        let alone = self.move_of(smallvec![value], purpose, budget);
+        let (file, def) = (self.graph.value(value).file, self.graph.value(value).def);
+        let mut results = def.map(|def| self.graph.results_of(def)).unwrap_or_default();
+        let width = self.graph.linear.tuning.max_load_dwords;
+        let part = self.graph.value(value).dword / width;
+        results.retain(|result| {
+            let result = self.graph.value(*result);
+            result.file == file
+                && result.dword / width == part
+                && result.end > purpose.peak
+                && result.readers.iter().all(|&reader| self.graph.position_of_operand(reader) != purpose.peak)
+        });
+        if results.len() < 2
+            || !results.contains(&value)
+            || alone.as_ref().is_ok_and(|alone| alone.gain >= results.len() as f32)
+        {
+            return alone;
+        }
+        let is_better = |whole: &Move| {
+            alone.as_ref().ok().is_none_or(|alone| whole.cost * alone.gain < alone.cost * whole.gain)
         };
-        let (file, start) = (self.graph.value(value).file, self.graph.value(value).start);
+        self.move_of(results, purpose, budget).ok().filter(is_better).map_or(alone, Ok)
+    }
+
+    fn move_of(
+        &mut self,
+        values: SmallVec<[DwordValueId; 4]>,
+        purpose: &Purpose,
+        budget: &Budget,
+    ) -> Result<Move, Refusal> {
+        let (file, start) = (self.graph.value(values[0]).file, self.graph.value(values[0]).start);
+        let (values, readers) = self.readers_beyond(values, purpose.peak)?;
+        let most = self.price_of_spilling(&readers, file, purpose.peak, budget).min(budget.total);
+        let mut found = Move { groups: Vec::new(), gain: values.len() as f32, cost: 0.0 };
         let mut extended: SmallVec<[DwordValueId; 4]> = SmallVec::new();
         let mut rest = &readers[..];
         while !rest.is_empty() {
             let group = self.next_group(rest, start, file, purpose)?;
+            if found.groups.is_empty() {
+                found.cost -= self.saved_by_deleting(&group.chain, &readers, purpose);
+            }
             rest = &rest[group.readers.len()..];
             found.cost += group.chain.issue_slots * self.graph.linear.frequency(group.chain.site);
             if found.cost > most * values.len() as f32 {
@@ -69,6 +100,28 @@ impl Rematerialiser<'_> {
         }
     }
 
+    /// The issue slots that one register costs if it is not recomputed for these readers. It spills at the
+    /// hottest tight point that it is known to cross, and is reloaded in each region that reads it.
+    fn price_of_spilling(
+        &self,
+        readers: &[PlanOperandId],
+        file: File,
+        peak: Position,
+        budget: &Budget,
+    ) -> f32 {
+        let linear = &self.graph.linear;
+        let (mut hottest, mut reloads, mut last) = (linear.frequency(peak).max(f32::MIN_POSITIVE), 0.0, None);
+        for read in readers.iter().map(|&reader| self.graph.position_of_operand(reader)) {
+            if self.headroom[file as usize].at(read as usize) < 0 {
+                hottest = hottest.max(linear.frequency(read));
+            }
+            if last.replace(linear.region(read)) != last {
+                reloads += linear.frequency(read);
+            }
+        }
+        (budget.per_register[file as usize] * hottest).max(budget.per_reload[file as usize] * reloads)
+    }
+
     /// What it costs, in registers of the `relieved` file, to keep a `count`th operand across the peak.
     fn price_of_keeping(&self, operand: DwordValueId, relieved: File, count: usize, peak: Position) -> f32 {
         let (file, ratio) = (self.graph.value(operand).file, self.graph.linear.tuning.dearer_file_ratio);
@@ -80,18 +133,19 @@ impl Rematerialiser<'_> {
         }
     }
 
-    /// The reads that keep `value` alive across the peak, in order, and all that they read.
+    /// The reads that keep `values` alive across the peak, in order, and all that they read.
     fn readers_beyond(
         &self,
-        value: DwordValueId,
+        mut values: SmallVec<[DwordValueId; 4]>,
         peak: Position,
     ) -> Result<(SmallVec<[DwordValueId; 4]>, Vec<PlanOperandId>), Refusal> {
         let graph = &self.graph;
-        let (mut values, mut readers): (SmallVec<[DwordValueId; 4]>, _) = (smallvec![value], Vec::new());
+        let mut readers = Vec::new();
         let mut next = 0;
         while let Some((id, value)) = values.get(next).map(|&id| (id, graph.value(id))) {
             next += 1;
-            if value.start >= peak || values.len() > graph.linear.tuning.max_dwords {
+            if value.start >= peak || value.least_end > peak || values.len() > graph.linear.tuning.max_dwords
+            {
                 return Err(Refusal::SeveralDefinitions);
             }
             for &reader in value
@@ -117,28 +171,29 @@ impl Rematerialiser<'_> {
         if readers.is_empty() { Err(Refusal::FreesNothing) } else { Ok((values, readers)) }
     }
 
-    /// The issue slots saved where the originals stand, if the move leaves them without readers.
-    fn saved_by_deleting(
-        &mut self,
-        values: &[DwordValueId],
-        moved: &[PlanOperandId],
-        purpose: &Purpose,
-    ) -> f32 {
-        let mut defs: SmallVec<[_; 4]> =
-            values.iter().filter_map(|&value| self.graph.value(value).def).collect();
-        defs.dedup();
-        let mut saved = 0.0;
-        for def in defs {
-            let results = self.graph.results_of(def);
+    /// The issue slots saved where the originals of a chain stand, as far as the move leaves them without
+    /// readers. So a chain that only moves, and runs no more often, is free.
+    fn saved_by_deleting(&mut self, chain: &Chain, moved: &[PlanOperandId], purpose: &Purpose) -> f32 {
+        let mut originals = chain.instructions.clone();
+        originals.sort_unstable_by_key(|&original| std::cmp::Reverse(self.graph.source(original)));
+        let (mut dead, mut saved) = (SmallVec::<[PlanInstruction; 4]>::new(), 0.0);
+        for original in originals {
+            let (results, graph) = (self.graph.results_of(original), &self.graph);
+            let goes = |reader: &PlanOperandId| {
+                moved.contains(reader)
+                    || chain.recomputed_reads.contains(reader)
+                        && dead.contains(&graph.operand(*reader).instruction)
+            };
             let falls_dead = |&result: &DwordValueId| {
-                let readers = &self.graph.value(result).readers;
-                readers.len() <= moved.len()
-                    && readers.iter().rev().take(READERS_SAMPLED).all(|reader| moved.contains(reader))
-                    && readers.first().is_none_or(|first| moved.contains(first))
+                let readers = &graph.value(result).readers;
+                !graph.value(result).is_needed
+                    && readers.len() <= moved.len() + chain.recomputed_reads.len()
+                    && readers.iter().rev().take(READERS_SAMPLED).chain(readers.first()).all(goes)
             };
             if results.iter().all(falls_dead) {
-                saved += self.graph.slots_to_run(def, purpose)
-                    * self.graph.linear.frequency(self.graph.position(def));
+                saved +=
+                    graph.slots_to_run(original, purpose) * graph.linear.frequency(graph.position(original));
+                dead.push(original);
             }
         }
         saved

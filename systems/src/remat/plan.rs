@@ -8,12 +8,11 @@ use wavelift_components::{File, Pressure, ReadFunction, VirtualReg};
 use super::Refusal;
 use super::chain::Purpose;
 use super::graph::{Copy, DefUseGraph, DwordValueId, PlanInstruction, PlanOperand, PlanOperandId};
-use super::linear::LinearCode;
 use super::moves::Group;
-use super::purity;
+use crate::placement::LinearCode;
+use crate::placement::purity;
 use crate::points::Position;
-use crate::pressure::{Headroom, Values};
-use crate::region::{Order, PassingThrough};
+use crate::pressure::Headroom;
 
 /// A list of readers is swept once it has lost one in this many.
 const READERS_PER_SWEEP: usize = 64;
@@ -55,16 +54,10 @@ impl<'w> Rematerialiser<'w> {
     /// An empty plan for the function in `world`, whose pressure is to be measured against `limit`.
     pub fn new(world: &'w World, limit: Pressure) -> Self {
         let linear = LinearCode::of(world);
-        let mut free = Vec::with_capacity(linear.len() as usize);
-        for &region in linear.map.entities() {
-            let left = limit - world.component::<PassingThrough>(region).0;
-            world
-                .component::<Values>(region)
-                .walk(&world.component::<Order>(region).0, |pressure| free.push(left - pressure));
-        }
+        let pressures = linear.pressures();
         Self {
-            headroom: File::ALL.map(|file| Headroom::new(free.iter().map(|free| free[file]))),
-            is_deleted: bitvec![0; free.len()],
+            headroom: File::ALL.map(|file| Headroom::new(pressures.iter().map(|at| limit[file] - at[file]))),
+            is_deleted: bitvec![0; pressures.len()],
             graph: DefUseGraph::new(linear),
             new_values: Vec::new(),
         }
@@ -80,7 +73,7 @@ impl<'w> Rematerialiser<'w> {
         self.graph.needs(instruction).ok_or(Refusal::NotPure)?;
         let (results, operands) = (self.graph.results_of(instruction), self.graph.operands_of(instruction));
         let graph = &self.graph;
-        if results.iter().any(|&value| graph.value(value).def.is_none()) {
+        if results.iter().any(|&value| graph.value(value).def.is_none() || graph.value(value).is_needed) {
             return Err(Refusal::SeveralDefinitions);
         }
         let readers_of = |&value: &DwordValueId| {
@@ -231,7 +224,7 @@ impl<'w> Rematerialiser<'w> {
     }
 
     /// Adds a reader to what it reads, which may so live longer.
-    fn attach(&mut self, reader: PlanOperandId) {
+    pub(super) fn attach(&mut self, reader: PlanOperandId) {
         for id in self.graph.operand(reader).values.clone() {
             self.graph.values[id.index()].readers.push(reader);
             let value = self.graph.value(id);
@@ -240,7 +233,7 @@ impl<'w> Rematerialiser<'w> {
     }
 
     /// Drops the readers that values have lost, and deletes the instructions that no one reads any more.
-    fn shorten(&mut self, mut values: Vec<DwordValueId>) {
+    pub(super) fn shorten(&mut self, mut values: Vec<DwordValueId>) {
         while let Some(id) = values.pop() {
             // Sweeping a long list for each reader that it loses would take quadratic time.
             let value = &mut self.graph.values[id.index()];
@@ -260,7 +253,8 @@ impl<'w> Rematerialiser<'w> {
             };
             let results = self.graph.results_of(def);
             let is_unread = |&result: &DwordValueId| {
-                self.graph.value(result).def.is_some() && self.graph.value(result).readers.is_empty()
+                let result = self.graph.value(result);
+                result.def.is_some() && !result.is_needed && result.readers.is_empty()
             };
             if results.iter().all(is_unread) && self.graph.needs(def).is_some() {
                 self.is_deleted.set(def.index(), true);

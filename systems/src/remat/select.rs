@@ -24,6 +24,8 @@ pub struct Budget {
     pub total: f32,
     /// For each register freed, in multiples of how often the relieved point runs, by file.
     pub per_register: [f32; 3],
+    /// Or else, the same in multiples of how often the copies run, where pressure is within the limit.
+    pub per_reload: [f32; 3],
     /// If given, planning stops at the first point that stays above the limit by more than this.
     pub tolerance: Option<Pressure>,
     /// The waves that will hide the latency of recomputed loads.
@@ -33,7 +35,13 @@ pub struct Budget {
 impl Budget {
     /// Any move that frees a register.
     pub fn unlimited() -> Self {
-        Self { total: f32::INFINITY, per_register: [f32::INFINITY; 3], tolerance: None, waves: 1 }
+        Self {
+            total: f32::INFINITY,
+            per_register: [f32::INFINITY; 3],
+            per_reload: [0.0; 3],
+            tolerance: None,
+            waves: 1,
+        }
     }
 }
 
@@ -77,6 +85,20 @@ impl Queued {
 impl Rematerialiser<'_> {
     /// Plans moves until pressure is within the limit everywhere, or no more can be had for the budget.
     pub fn relieve(&mut self, budget: Budget) -> Relief {
+        // After a large plan another round follows, which makes the room that merged loads take.
+        let (width, mut overdraft) = (i32::from(self.graph.linear.tuning.max_load_dwords), Pressure::ZERO);
+        for file in File::ALL
+            .into_iter()
+            .filter(|&file| self.worst_point(file).is_some_and(|(_, excess)| excess > 2 * width))
+        {
+            overdraft[file] = width;
+        }
+        let relief = self.relieve_files(budget);
+        self.merge_loads(overdraft);
+        relief
+    }
+
+    fn relieve_files(&mut self, budget: Budget) -> Relief {
         let mut relief = Relief::default();
         let tuning = self.graph.linear.tuning;
         let mut work = tuning.free_work + tuning.work_per_instruction * self.graph.linear.len() as usize;
@@ -170,8 +192,6 @@ impl Rematerialiser<'_> {
             open.map(|(index, entry)| Queued::new(entry.score, true, index)).collect();
 
         let purpose = self.purpose(peak, file, budget.waves);
-        let frequency = self.graph.linear.frequency(peak).max(f32::MIN_POSITIVE);
-        let per_register = budget.per_register[file as usize] * frequency;
         while self.excess_at(peak, file) > 0
             && let Some(Reverse(Queued { is_stale, index, .. })) = queue.pop()
         {
@@ -180,16 +200,19 @@ impl Rematerialiser<'_> {
                 continue;
             }
             *work = work.saturating_sub(tuning.scoring_work);
-            let found =
-                match self.find_move(entry.value, &purpose, per_register.min(budget.total - relief.cost)) {
-                    Ok(found) => found,
-                    Err(refusal) => {
-                        log::trace!("{} stays: {refusal}", self.describe(entry.value, peak));
-                        entry.refusals += 1;
-                        entry.refusal = Some(refusal);
-                        continue;
-                    }
-                };
+            let found = match self.find_move(
+                entry.value,
+                &purpose,
+                &Budget { total: budget.total - relief.cost, ..*budget },
+            ) {
+                Ok(found) => found,
+                Err(refusal) => {
+                    log::trace!("{} stays: {refusal}", self.describe(entry.value, peak));
+                    entry.refusals += 1;
+                    entry.refusal = Some(refusal);
+                    continue;
+                }
+            };
             entry.score = self.score(entry.value, &found);
             let rescored = Queued::new(entry.score, false, index);
             if is_stale && queue.peek().is_some_and(|next| next.0.score < rescored.0.score) {

@@ -8,6 +8,7 @@ use crate::analysis::catch_up;
 use crate::checkpoint::Checkpoint;
 use crate::cost::Tuning;
 use crate::flow::Loops;
+use crate::motion;
 use crate::pressure::function_peak;
 use crate::schedule::{
     Effort, Goal, Goals, ScheduleOptions, TrialSchedule, lower_regions_to, take_trial, total_excess,
@@ -41,7 +42,12 @@ pub fn remove_spills(world: &mut World) {
     }
     let tuning: Tuning = *world.resource();
     let mut goal = goal.renewed(&tuning);
-    let budget = Budget { per_register: tuning.prices.spill, waves: goal.waves, ..Budget::unlimited() };
+    let budget = Budget {
+        per_register: tuning.prices.spill,
+        per_reload: tuning.prices.reload,
+        waves: goal.waves,
+        ..Budget::unlimited()
+    };
     let mut attempt = Attempt::begin(world, Objective::RemoveSpills);
     let is_met = work_towards(world, &mut goal, budget, &mut attempt);
     attempt.outcome = if attempt.recomputed.is_empty() { Outcome::Missed } else { Outcome::Kept };
@@ -61,8 +67,14 @@ pub fn gain_waves(world: &mut World) {
         trial = make_room(world, reached, trial, world.resource::<Tuning>().prices.waves_by_order);
     } else if !trial.goal.is_exceeded {
         trial = best_above(world, trial);
-        if wants_room(world, &trial) {
-            trial = make_room(world, trial.goal, trial, 0.0);
+        for _ in 0..world.resource::<Tuning>().remat.max_room_rounds {
+            let cost = trial.cost;
+            if wants_room(world, &trial) {
+                trial = make_room(world, trial.goal, trial, 0.0);
+            }
+            if trial.cost == cost {
+                break;
+            }
         }
     }
     world.insert_resource(trial.goal);
@@ -71,10 +83,22 @@ pub fn gain_waves(world: &mut World) {
 
 /// Lowers pressure below a goal that is already met, and keeps that if the trial then beats `base`.
 fn make_room(world: &mut World, mut goal: Goal, base: TrialSchedule, wave_value: f32) -> TrialSchedule {
-    let Tuning { prices, remat, .. } = *world.resource();
-    let vgprs = function_peak(world)[File::Vgpr].min(goal.limit[File::Vgpr]);
-    let mut limit = goal.limit.max(function_peak(world));
-    limit[File::Vgpr] = vgprs - (vgprs / remat.vgprs_per_spare).max(remat.fewest_spare_vgprs);
+    let Tuning { prices, remat, latency, .. } = *world.resource();
+    let (used, mut limit) = (function_peak(world).min(goal.limit), goal.limit.max(function_peak(world)));
+    let lacks_scalars = used[File::Sgpr] + remat.spare_sgprs > goal.limit[File::Sgpr];
+    if lacks_scalars {
+        limit[File::Sgpr] = goal.limit[File::Sgpr] - remat.spare_sgprs;
+    }
+    if !lacks_scalars
+        || !(base.peak() + latency.unused_room).fits(Pressure::new(
+            i32::MAX,
+            goal.limit[File::Vgpr],
+            i32::MAX,
+        ))
+    {
+        let vgprs = used[File::Vgpr];
+        limit[File::Vgpr] = vgprs - (vgprs / remat.vgprs_per_spare).max(remat.fewest_spare_vgprs);
+    }
     let total = base.cost.with_waves(base.goal.waves) * remat.price_of_room;
     let mut budget = Budget { total, waves: goal.waves, ..Budget::unlimited() };
 
@@ -125,13 +149,15 @@ fn best_above(world: &mut World, base: TrialSchedule) -> TrialSchedule {
 
 /// Tries for the goal above `from`. A miss leaves nothing behind.
 fn try_next_goal(world: &mut World, from: Goal, base: &TrialSchedule) -> Option<Gain> {
-    let mut goal = Goals::of(world).above(&from)?;
+    let mut goal = Goals::of(world).next_step(&from, function_peak(world))?;
+    // Scalars are not forecast, and copies of wide loads leave more holes than the usual margin covers.
+    if goal.allowed[File::Sgpr] < from.allowed[File::Sgpr]
+        && function_peak(world)[File::Sgpr] > goal.limit[File::Sgpr]
+    {
+        goal.limit[File::Sgpr] -= i32::from(world.resource::<Tuning>().remat.max_load_dwords);
+    }
     let prices = &world.resource::<Tuning>().prices;
     let gain = (goal.waves as f32 / from.waves as f32).ln().max(prices.no_agpr_overflow);
-    // Scalars that spill anyway do not stand in the way.
-    if goal.allowed[File::Sgpr] == from.allowed[File::Sgpr] {
-        goal.limit[File::Sgpr] = goal.limit[File::Sgpr].max(function_peak(world)[File::Sgpr]);
-    }
     let total = base.cost.with_waves(base.goal.waves) * prices.waves_by_remat * gain;
     let tolerance = Pressure::of(File::Vgpr, goal.allowed[File::Vgpr] - goal.limit[File::Vgpr]);
     let budget = Budget { total, tolerance: Some(tolerance), waves: goal.waves, ..Budget::unlimited() };
@@ -187,7 +213,11 @@ fn work_towards(world: &mut World, goal: &mut Goal, mut budget: Budget, attempt:
             }
             lower_regions_to(world, goal.limit);
         }
-        if total_excess(world, goal.limit) > 0 && !play_round(world, goal.limit, &mut budget, attempt) {
+        // Moves come second here: alone they did not get this far, and they spoil orders that remat can use.
+        if total_excess(world, goal.limit) > 0
+            && !play_round(world, goal.limit, &mut budget, attempt)
+            && !motion::play_round(world, goal.limit)
+        {
             break;
         }
     }

@@ -97,6 +97,15 @@ impl Goals {
         self.goals.iter().copied().find(|other| other.rank() > goal.rank())
     }
 
+    /// The same, for a function with this `peak`, whose scalars do not stand in the way if they spill anyway.
+    pub(crate) fn next_step(&self, from: &Goal, peak: Pressure) -> Option<Goal> {
+        let mut goal = self.above(from)?;
+        if goal.allowed[File::Sgpr] == from.allowed[File::Sgpr] {
+            goal.limit[File::Sgpr] = goal.limit[File::Sgpr].max(peak[File::Sgpr]);
+        }
+        Some(goal)
+    }
+
     /// The step below `goal`.
     pub fn below(&self, goal: &Goal) -> Option<Goal> {
         self.goals.iter().copied().rfind(|other| other.rank() < goal.rank())

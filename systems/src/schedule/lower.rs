@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use bevy_ecs::prelude::*;
-use wavelift_components::{File, Pressure, ReadFunction};
+use wavelift_components::{BlockId, File, Pressure, ReadFunction};
 
 use super::search::{HEURISTIC_COUNT, Search};
 use super::{Effort, Goal, Goals, RegionView, ScheduleOptions};
@@ -25,6 +25,13 @@ struct HeuristicsTried(usize);
 /// Finds the occupancy that order alone can reach, and sets the [`Goal`].
 pub fn lower_pressure(world: &mut World) {
     catch_up(world);
+    let goal = lower_to_highest_goal(world);
+    log::debug!("order alone gets to {}: {goal}", function_peak(world));
+    world.insert_resource(goal);
+}
+
+/// Reorders the regions that hold occupancy down, and returns the goal that is then met.
+pub(crate) fn lower_to_highest_goal(world: &mut World) -> Goal {
     let goals = Goals::of(world);
     let (mut goal, mut reached) = (goals.highest(), Pressure::ZERO);
     // The worst regions go first: once one falls short, the others need not get as low.
@@ -34,9 +41,15 @@ pub fn lower_pressure(world: &mut World) {
         goal = goals.reached_by(reached);
     }
     refresh(world);
-    let goal = highest_goal_met(world);
-    log::debug!("order alone gets to {}: {goal}", function_peak(world));
-    world.insert_resource(goal);
+    highest_goal_met(world)
+}
+
+/// Has every heuristic tried afresh on the regions of these blocks, whose code is no longer what it was.
+pub(crate) fn forget_searches(world: &mut World, blocks: &[BlockId]) {
+    let map = world.resource::<RegionMap>();
+    for region in blocks.iter().flat_map(|&block| map.of_block(block)).copied().collect::<Vec<_>>() {
+        put(world, region, HeuristicsTried(0));
+    }
 }
 
 /// The highest goal that llc's allocator will really meet; else the lowest, as exceeded.

@@ -32,11 +32,11 @@ use wavelift_components::{Diagnostics, Function, Origin, ReadFunction, Severity}
 
 pub use goal::{Goal, Goals};
 pub use live_scc::{KeptOutOfVcc, keep_live_scc};
-pub(crate) use lower::total_excess;
+pub(crate) use lower::{forget_searches, lower_to_highest_goal, total_excess};
 pub use lower::{lower_pressure, lower_regions_to};
 pub use room::{NoRoom, check_room};
-pub(crate) use trial::take_trial;
 pub use trial::{TrialSchedule, choose_occupancy, hide_latency};
+pub(crate) use trial::{best_trial, take_trial};
 
 use crate::analysis::{catch_up, refresh};
 use crate::cost::{Cost, Tuning};
@@ -59,6 +59,8 @@ pub enum Effort {
 /// The scheduler's settings.
 #[derive(Resource, Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ScheduleOptions {
+    /// Whether instructions may move between blocks.
+    pub motion: bool,
     /// Whether values may be recomputed.
     pub rematerialise: bool,
     /// How hard to look for orders of low pressure.
@@ -71,7 +73,7 @@ pub struct ScheduleOptions {
 
 impl Default for ScheduleOptions {
     fn default() -> Self {
-        Self { rematerialise: true, effort: Effort::Normal, extra_margin: 0, max_waves: None }
+        Self { motion: true, rematerialise: true, effort: Effort::Normal, extra_margin: 0, max_waves: None }
     }
 }
 
@@ -85,6 +87,7 @@ impl ScheduleOptions {
             ("tight", Self { extra_margin: -3, ..deep }),
             ("loose", Self { extra_margin: 6, ..deep }),
             ("no-remat", Self { rematerialise: false, ..deep }),
+            ("no-motion", Self { motion: false, ..deep }),
         ]
     }
 }

@@ -73,7 +73,8 @@ impl TrialSchedule {
         score(self.cost, &self.goal, wave_value, prices) < score(other.cost, &other.goal, wave_value, prices)
     }
 
-    fn peak(&self) -> Pressure {
+    /// The highest pressure in its orders.
+    pub fn peak(&self) -> Pressure {
         self.regions.iter().fold(Pressure::ZERO, |peak, region| peak.max(region.peak))
     }
 
@@ -146,7 +147,12 @@ impl RegionTrial {
             return unchanged;
         }
         let PassingThrough(through) = *world.component(region);
-        let order = list_schedule(view, limit - through);
+        // Where scalars spill anyway, a few more for carries and addresses are cheaper than waiting for each load.
+        let (mut room, scalars) = (limit - through, unchanged.peak[File::Sgpr]);
+        if scalars > limit[File::Sgpr] {
+            room[File::Sgpr] += scalars - limit[File::Sgpr] + view.tuning.latency.sgprs_while_spilling;
+        }
+        let order = list_schedule(view, room);
         let cost = view.cost(&order);
         if cost.with_waves(waves) >= unchanged.cost.with_waves(waves) {
             return unchanged;
@@ -158,7 +164,12 @@ impl RegionTrial {
 /// Makes the [`TrialSchedule`], giving up waves while the registers that they free hide more latency.
 pub fn choose_occupancy(world: &mut World) {
     catch_up(world);
-    let (goals, mut best) = (Goals::of(world), TrialSchedule::new(world, *world.resource::<Goal>()));
+    world.insert_resource(best_trial(world, *world.resource::<Goal>()));
+}
+
+/// The best of the trials for `goal` and for those below it.
+pub(crate) fn best_trial(world: &World, goal: Goal) -> TrialSchedule {
+    let (goals, mut best) = (Goals::of(world), TrialSchedule::new(world, goal));
     let tuning @ Tuning { prices, .. } = world.resource();
     // What a called function takes, it takes from callers that it cannot see.
     while world.resource::<KernelAttributes>().is_entry
@@ -169,7 +180,7 @@ pub fn choose_occupancy(world: &mut World) {
         log::debug!("{} waves beat {}: their registers hide more latency", lower.waves, best.goal.waves);
         best = trial;
     }
-    world.insert_resource(best);
+    best
 }
 
 /// Gives each region the order of the chosen [`TrialSchedule`].

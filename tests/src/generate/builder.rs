@@ -63,6 +63,7 @@ pub struct Builder {
     pub has_constraints: bool,
     /// Vector values that were written once, with all lanes on.
     pub whole_values: Vec<String>,
+    pub has_misplaced_work: bool,
     pub registers: u32,
     blocks: u32,
 }
@@ -82,6 +83,7 @@ impl Builder {
             is_divergent: false,
             has_constraints: recipe.has_constraints,
             whole_values: Vec::new(),
+            has_misplaced_work: recipe.has_misplaced_work,
             registers: 0,
             blocks: 0,
         }

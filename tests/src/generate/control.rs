@@ -14,6 +14,11 @@ impl Builder {
                     self.construct(inner, depth - 1);
                 }
                 4 => self.barrier(),
+                5..=8 if depth > 0 && self.has_misplaced_work => {
+                    let inner = self.random.below(count.min(4 * depth as usize) + 1);
+                    count -= inner;
+                    self.misplaced_work(inner, depth - 1);
+                }
                 5..=15 => self.access(),
                 16..=23 if self.has_constraints => self.constrained_statement(depth),
                 _ => self.computation(),
@@ -21,7 +26,7 @@ impl Builder {
         }
     }
 
-    fn construct(&mut self, count: usize, depth: u32) {
+    pub fn construct(&mut self, count: usize, depth: u32) {
         match self.random.below(5) {
             0 => self.uniform_branch(count, depth),
             1 => self.divergent_if(count, depth),
@@ -95,6 +100,22 @@ impl Builder {
         self.arm(count, depth, true);
         self.start_block(join);
         self.restore_lanes(&saved);
+    }
+
+    /// Runs `body` in up to three ifs that end together. LLVM then restores only the outermost's lanes.
+    pub fn nested_ifs(&mut self, body: impl FnOnce(&mut Self)) {
+        let ((exec, width), values, mut open) = (self.wave(), self.values.len(), Vec::new());
+        for _ in 0..1 + self.random.below(3) {
+            let (join, (saved, taken)) = (self.new_block(), self.split_lanes());
+            self.emit(format!("{exec} = S_MOV_{width}_term {taken}"));
+            self.branch("EXECZ", join);
+            open.push((join, saved));
+        }
+        body(self);
+        self.store_unread(values);
+        self.values.truncate(values);
+        open.iter().rev().for_each(|&(join, _)| self.start_block(join));
+        self.restore_lanes(&open[0].1);
     }
 
     fn divergent_if_else(&mut self, count: usize, depth: u32) {

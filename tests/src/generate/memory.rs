@@ -105,7 +105,16 @@ impl Builder {
         match self.random.below(12) {
             0 => self.local_pair(&address),
             1 => self.invariant_load(&address),
-            _ => self.plain_access(&address),
+            _ => self.plain_access(&address, None),
+        }
+    }
+
+    pub fn load(&mut self) {
+        let address = self.addresses[self.random.below(self.addresses.len())].clone();
+        if self.random.one_in(6) {
+            self.invariant_load(&address)
+        } else {
+            self.plain_access(&address, Some(false))
         }
     }
 
@@ -137,8 +146,9 @@ impl Builder {
         [&pointer, access_type, scopes].into_iter().filter(|_| self.random.one_in(2)).collect()
     }
 
-    fn plain_access(&mut self, address: &Address) {
-        let (dwords, is_store) = (self.random.pick(&[1, 1, 1, 2, 4]), self.random.one_in(2));
+    fn plain_access(&mut self, address: &Address, is_store: Option<bool>) {
+        let (dwords, is_store) =
+            (self.random.pick(&[1, 1, 1, 2, 4]), is_store.unwrap_or_else(|| self.random.one_in(2)));
         let bytes = 4 * dwords * self.random.below(8 / dwords);
         let Form { family, ending, operands, space } = self.form(address, bytes);
         let (direction, preposition) = if is_store { ("store", "into") } else { ("load", "from") };

@@ -9,6 +9,7 @@ mod arithmetic;
 mod builder;
 mod control;
 mod memory;
+mod misplaced;
 mod module;
 
 use proptest::prelude::*;
@@ -51,6 +52,8 @@ pub struct Recipe {
     pub has_debug_values: bool,
     /// Whether to add what constrains a register allocator: AGPRs, wide tuples, halves, calls, waterfall loops.
     pub has_constraints: bool,
+    /// Whether values often wait across a branch or a loop for the arithmetic that combines them.
+    pub has_misplaced_work: bool,
 }
 
 impl Recipe {
@@ -69,6 +72,7 @@ impl Recipe {
             sgpr_limit: random.pick(&[None, None, Some(40), Some(48)]),
             has_debug_values: false,
             has_constraints: false,
+            has_misplaced_work: false,
         }
     }
 
@@ -80,6 +84,17 @@ impl Recipe {
             features: if has_halves { "+wavefrontsize32,+real-true16" } else { recipe.features },
             vgpr_limit: random.pick(&[None, Some(12), Some(16), Some(24), Some(24), Some(32), Some(48)]),
             has_constraints: true,
+            ..recipe
+        }
+    }
+
+    /// A recipe with control flow, and with work on the wrong side of it.
+    pub fn misplaced(seed: u64, size: usize) -> Self {
+        let recipe = Self::new(seed, size);
+        Self {
+            depth: recipe.depth.max(1),
+            long_lived: recipe.long_lived / 2,
+            has_misplaced_work: true,
             ..recipe
         }
     }
@@ -110,5 +125,7 @@ impl Recipe {
 
 /// Recipes of up to `max_size` statements. They shrink towards fewer.
 pub fn recipes(max_size: usize) -> impl Strategy<Value = Recipe> {
-    (any::<u64>().no_shrink(), 0..=max_size).prop_map(|(seed, size)| Recipe::new(seed, size))
+    let recipe =
+        |(seed, size)| if seed % 3 == 0 { Recipe::misplaced(seed, size) } else { Recipe::new(seed, size) };
+    (any::<u64>().no_shrink(), 0..=max_size).prop_map(recipe)
 }

@@ -10,7 +10,8 @@ use wavelift_tests::{llvm, mir};
 use crate::check_texts;
 
 fn sample(count: u64) -> impl Iterator<Item = Recipe> {
-    (0..count).map(|seed| Recipe::new(seed, 20 + 10 * (seed as usize % 8)))
+    let recipe = |seed| if seed % 5 == 4 { Recipe::misplaced } else { Recipe::new };
+    (0..count).map(move |seed| recipe(seed)(seed, 20 + 10 * (seed as usize % 8)))
 }
 
 #[test]
@@ -60,6 +61,23 @@ fn moved(lines: &[String], from: usize, choice: usize) -> Option<Vec<String>> {
     Some(lines)
 }
 
+/// Moves an instruction some way up or down, and past the start of a block.
+fn moved_far(lines: &[String], from: usize, choice: usize) -> Option<Vec<String>> {
+    let distance = 1 + choice / 2 % 40;
+    let span =
+        if choice.is_multiple_of(2) { from..from + distance } else { from.checked_sub(distance)?..from };
+    let (first, last) = (lines.get(span.start)?, lines.get(span.end)?);
+    let mut edited = (is_instruction(first) && is_instruction(last) && !lines[from].contains("BRANCH"))
+        .then(|| lines.to_vec())?;
+    let passed = &mut edited[span.start..=span.end];
+    if choice.is_multiple_of(2) {
+        passed.rotate_left(1)
+    } else {
+        passed.rotate_right(1)
+    }
+    lines[span].iter().any(|line| line.starts_with("  bb.")).then_some(edited)
+}
+
 /// Copies an instruction to somewhere above a later reader of its result, and points that reader at the copy.
 fn recomputed(lines: &[String], from: usize, choice: usize) -> Option<Vec<String>> {
     let (result, rest) = lines[from].trim_start().split_once(':')?;
@@ -75,12 +93,24 @@ fn recomputed(lines: &[String], from: usize, choice: usize) -> Option<Vec<String
     Some(lines)
 }
 
-/// Edits at random, with no regard for what is legal, and keeps each edit that the checker accepts.
 #[test]
 fn what_the_checker_accepts_runs_alike() {
+    edit_at_random(sample(40), 200, [moved, recomputed]);
+}
+
+#[test]
+fn what_the_checker_accepts_of_moves_between_blocks_runs_alike() {
+    let count = std::env::var("WAVELIFT_SEEDS").map_or(30, |seeds| seeds.parse().expect("it is a number"));
+    edit_at_random((0..count).map(|seed| Recipe::misplaced(seed, 24)), 900, [moved_far, moved_far]);
+}
+
+type Edit = fn(&[String], usize, usize) -> Option<Vec<String>>;
+
+/// Edits at random, with no regard for what is legal, and keeps each edit that the checker accepts.
+fn edit_at_random(recipes: impl Iterator<Item = Recipe>, rounds: usize, edits: [Edit; 2]) {
     let mut random = TestRng::deterministic_rng(RngAlgorithm::XorShift);
     let mut counts = [[0; 2]; 2];
-    for recipe in sample(40) {
+    for recipe in recipes {
         let text = recipe.text();
         let (head, body) = text.split_once("body: |\n").expect("a function has a body");
         let load =
@@ -88,9 +118,9 @@ fn what_the_checker_accepts_runs_alike() {
         let mut lines: Vec<_> = body.lines().map(str::to_owned).collect();
         let before = load(&lines);
         let remembered = Snapshot::of(&before);
-        for round in 0..200 {
+        for round in 0..rounds {
             let (from, choice) = (random.next_u32() as usize % lines.len(), random.next_u32() as usize);
-            let Some(edited) = [moved, recomputed][round % 2](&lines, from, choice) else { continue };
+            let Some(edited) = edits[round % 2](&lines, from, choice) else { continue };
             let is_accepted = compare(&remembered, &Snapshot::of(&load(&edited))).is_ok();
             counts[round % 2][usize::from(is_accepted)] += 1;
             if is_accepted {
@@ -101,6 +131,6 @@ fn what_the_checker_accepts_runs_alike() {
             assert_eq!(interpreter::agree(&before, &load(&lines), seed), Ok(()), "{recipe:?}");
         }
     }
-    println!("refused and accepted: moves {:?}, copies {:?}", counts[0], counts[1]);
+    println!("refused and accepted: {counts:?}");
     assert!(counts.as_flattened().iter().all(|&count| count > 200), "{counts:?}");
 }

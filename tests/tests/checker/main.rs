@@ -3,6 +3,7 @@
 mod against_llc;
 mod generated;
 mod memory;
+mod moving;
 mod recomputing;
 mod registers;
 mod waterfall;

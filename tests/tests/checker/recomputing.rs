@@ -6,17 +6,18 @@ const SUM: &str = "%a:vgpr_32 = V_ADD_U32_e32 %s, %v, implicit $exec";
 const INVERSE: &str = "%a:vgpr_32 = V_NOT_B32_e32 %v, implicit $exec";
 const MASK: &str = "%a:sreg_64_xexec = V_CMP_LT_U32_e64 %v, %w, implicit $exec";
 const PICK: &str = "%b:vgpr_32 = V_CNDMASK_B32_e64 0, 0, 0, 1, %a, implicit $exec\nkeep %b";
-const STEP: &str = "%s:sreg_32 = S_ADD_I32 %s, 1, implicit-def dead $scc";
+pub const STEP: &str = "%s:sreg_32 = S_ADD_I32 %s, 1, implicit-def dead $scc";
 
-const IF: &str = "%e:sreg_64 = COPY $exec, implicit-def $exec
+pub const IF: &str = "%e:sreg_64 = COPY $exec, implicit-def $exec
     %t:sreg_64 = S_AND_B64 %e, %m, implicit-def dead $scc
     $exec = S_MOV_B64_term %t
     S_CBRANCH_EXECZ %bb.2, implicit $exec
     bb.1:";
-const END_IF: &str = "bb.2:\n$exec = S_OR_B64 $exec, %e, implicit-def $scc";
-const LOOP: &str = "%done:sreg_64 = S_MOV_B64 0\nbb.1:";
-const UNIFORM_END: &str = "S_CMP_LT_U32 %s, 9, implicit-def $scc\nS_CBRANCH_SCC1 %bb.1, implicit $scc\nbb.2:";
-const DIVERGENT_END: &str = "%out:sreg_64 = V_CMP_GT_U32_e64 %s, %w, implicit $exec
+pub const END_IF: &str = "bb.2:\n$exec = S_OR_B64 $exec, %e, implicit-def $scc";
+pub const LOOP: &str = "%done:sreg_64 = S_MOV_B64 0\nbb.1:";
+pub const UNIFORM_END: &str =
+    "S_CMP_LT_U32 %s, 9, implicit-def $scc\nS_CBRANCH_SCC1 %bb.1, implicit $scc\nbb.2:";
+pub const DIVERGENT_END: &str = "%out:sreg_64 = V_CMP_GT_U32_e64 %s, %w, implicit $exec
     %done:sreg_64 = S_OR_B64 %out, %done, implicit-def $scc
     $exec = S_ANDN2_B64_term $exec, %done, implicit-def $scc
     S_CBRANCH_EXECNZ %bb.1, implicit $exec

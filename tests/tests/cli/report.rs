@@ -89,7 +89,7 @@ fn a_long_function_is_drawn_with_a_point_for_each_pixel_and_zooms() {
 
 #[test]
 #[ignore = "needs Chromium"]
-fn what_was_recomputed_is_listed() {
+fn what_was_moved_or_recomputed_is_listed() {
     let sandbox = Sandbox::new();
     let each = |line: fn(u32) -> String| (0..80).map(line).collect::<String>();
     let constants = each(|n| format!("%{n}:vgpr_32 = V_MOV_B32_e32 {n}, implicit $exec\n"));
@@ -97,7 +97,11 @@ fn what_was_recomputed_is_listed() {
     let address = "%100:vreg_64_align2 = GLOBAL_LOAD_DWORDX2 undef %101:vreg_64_align2, 0, 0, implicit $exec";
     let body = format!("bb.0:\n{address}\n{constants}bb.1:\n{uses}S_ENDPGM 0");
     sandbox.write("in.mir", wavelift_tests::mir::kernel("", &body));
-    let page = sandbox.run("report in.mir -o report.html --mcpu gfx942").succeeds();
+    sandbox.run("report in.mir -o report.html --mcpu gfx942").succeeds();
+    let script = "all('.motion details').forEach((group) => group.dispatchEvent(new Event('toggle')));
+        return [/^\\d+ down, from bb.0 to bb.1$/.test(texts('.motion summary')[0]), texts('.motion td')[0].includes('V_MOV_B32')];";
+    assert_eq!(evaluate(&sandbox, script), json!([true, true]));
+    let page = sandbox.run("report in.mir -o report.html --mcpu gfx942 --no-motion").succeeds();
     assert_eq!(page.stderr, "");
     let script = "all('.remat details').forEach((attempt) => attempt.dispatchEvent(new Event('toggle')));
         return texts('.remat tbody tr').some((row) => /^recomputed%\\d+:vgpr_32 = V_MOV_B32_e32/.test(row));";

@@ -54,6 +54,7 @@ fn each_option_counts_that_can_change_an_output() {
         "--pass allocate",
         "--effort high",
         "--no-remat",
+        "--no-motion",
         "--max-waves 2",
         "--margin 1",
         "--no-check",

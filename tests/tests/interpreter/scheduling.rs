@@ -4,7 +4,8 @@ use bevy_ecs::world::World;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use wavelift::Pipeline;
-use wavelift::components::ReadFunction;
+use wavelift::components::{Diagnostics, ReadFunction};
+use wavelift::systems::motion::MotionLog;
 use wavelift_tests::corpus::{CorpusFile, check_each, check_those};
 use wavelift_tests::generate::{Recipe, recipes};
 use wavelift_tests::interpreter::{End, Inputs, Program, agree, agree_on, agree_so_far};
@@ -122,6 +123,25 @@ fn rematerialisation_agrees_on_kernels_that_are_short_of_registers() {
         count += usize::from(is_rematerialised(&before, &after));
     }
     assert!(count >= 25, "only {count} kernels had something rematerialised");
+}
+
+#[test]
+fn motion_agrees_on_kernels_with_misplaced_work() {
+    let mut count = 0;
+    for seed in 0..std::env::var("WAVELIFT_SEEDS").map_or(100, |seeds| seeds.parse().expect("it is a number"))
+    {
+        let recipe = Recipe { vgpr_limit: Some(16), ..Recipe::misplaced(seed, 60) };
+        let [before, mut after] = [(); 2].map(|()| load(recipe.gpu, &recipe.text()));
+        schedule().run(&mut after);
+        assert!(
+            !after.resource::<Diagnostics>().has_failed(),
+            "{recipe:?}: {:?}",
+            after.resource::<Diagnostics>()
+        );
+        assert_eq!(agree(&before, &after, seed), Ok(()), "{recipe:?}");
+        count += usize::from(after.get_resource::<MotionLog>().is_some_and(|log| !log.0.is_empty()));
+    }
+    assert!(count >= 50, "only {count} kernels had something moved");
 }
 
 /// Agreement means something only if the stores of generated kernels show a wrong order.

@@ -1,4 +1,4 @@
-//! Liveness, the DAG, the scheduler, rematerialisation and rollback.
+//! Liveness, the DAG, the scheduler, motion, rematerialisation and rollback.
 
 mod corpus;
 mod dag;
@@ -6,6 +6,8 @@ mod editing;
 mod flow;
 mod hints;
 mod liveness;
+mod motion_gains;
+mod motion_safety;
 mod properties;
 mod remat_gains;
 mod remat_safety;

@@ -269,15 +269,17 @@ fn beyond_llc_a_wide_invariant_load_with_several_users_is_loaded_in_parts() {
     let load = "S_NOP 0, implicit-def %base:sgpr_64
         %x0:sgpr_512 = S_LOAD_DWORDX16_IMM %base, 64, 0 :: (dereferenceable invariant load (s512), addrspace 4)
         S_NOP 0, implicit %x0";
-    let reads = "S_NOP 0, implicit %x0.sub4_sub5_sub6_sub7\nS_NOP 0, implicit %x0.sub8_sub9_sub10_sub11\nS_NOP 0, implicit %x0.sub14_sub15";
-    let mir = three_blocks(r#""amdgpu-num-sgpr"="80""#, load, &ballast("sgpr_32", 64), reads);
-    let world = run("gfx908", &mir);
-    assert!(registers(&world).sgpr <= 67, "{:?}", world.resource::<RematLog>());
-    assert!(llcs_pressure("gfx908", &mir).sgpr > 67);
-    for part in
-        ["S_LOAD_DWORDX4_IMM %base, 80", "S_LOAD_DWORDX4_IMM %base, 96", "S_LOAD_DWORDX2_IMM %base, 120"]
+    let apart = "S_NOP 0, implicit %x0.sub4_sub5_sub6_sub7\nS_NOP 0, implicit %x0.sub14_sub15";
+    let neighbours = format!("{apart}\nS_NOP 0, implicit %x0.sub8_sub9_sub10_sub11");
+    for (reads, last_part) in
+        [(apart, "S_LOAD_DWORDX2_IMM %base, 120"), (&neighbours, "S_LOAD_DWORDX8_IMM %base, 96")]
     {
-        find(&world, part);
+        let mir = three_blocks(r#""amdgpu-num-sgpr"="80""#, load, &ballast("sgpr_32", 64), reads);
+        let world = run("gfx908", &mir);
+        assert!(registers(&world).sgpr <= 67, "{:?}", world.resource::<RematLog>());
+        assert!(llcs_pressure("gfx908", &mir).sgpr > 67);
+        find(&world, "S_LOAD_DWORDX4_IMM %base, 80");
+        find(&world, last_part);
     }
 }
 
@@ -307,9 +309,22 @@ fn a_region_may_be_left_empty_and_its_debug_value_loses_its_location() {
 fn the_stage_can_be_turned_off() {
     let mir = three_blocks("", &repeat(1, CONSTANT), &vgprs(24), &repeat(1, READ));
     let world = scheduled_with(
-        ScheduleOptions { rematerialise: false, ..ScheduleOptions::default() },
+        ScheduleOptions { motion: false, rematerialise: false, ..ScheduleOptions::default() },
         "gfx908",
         &mir,
     );
     assert!(is_unchanged("gfx908", &mir, &world));
+}
+
+#[test]
+fn a_peak_in_unreachable_blocks_is_relieved_too() {
+    let (constant, read) = (repeat(1, CONSTANT), repeat(1, READ));
+    let middle = vgprs(24).replace("MIDDLE", &repeat(3, "S_NOP 0"));
+    let branch = "S_CBRANCH_SCC1 %bb.3, implicit undef $scc";
+    for body in
+        [format!("{constant}{middle}{read}"), format!("{constant}{branch}\nbb.2:\n{middle}bb.3:\n{read}")]
+    {
+        let mir = kernel(SMALL_GROUPS, &format!("bb.0:\nS_ENDPGM 0\nbb.1:\n{body}S_ENDPGM 0"));
+        assert_eq!(waves(&scheduled_with(ScheduleOptions::default(), "gfx908", &mir)).1, 10, "{body}");
+    }
 }

@@ -125,6 +125,18 @@ function peaks(kernel) {
   return [element("h2", "", "Live at the peak of ", bank, " ", side), list];
 }
 
+function motion(kernel) {
+  const row = ([instruction, line]) => [element("code", "", instruction), line ? String(line) : ""];
+  const group = ({ title, rows }) => {
+    const details = element("details", "", element("summary", "", title));
+    const fill = () => details.append(sortableTable(["Instruction", "#MIR line"], rows.map(row)));
+    details.addEventListener("toggle", fill, { once: true });
+    return details;
+  };
+  const content = kernel.moves.length ? kernel.moves.map(group) : element("p", "muted", "Nothing was moved.");
+  return element("section", "motion", element("h2", "", "Moved between blocks"), content);
+}
+
 function rematerialisation(kernel) {
   const row = ([outcome, value, line, reason]) => [outcome, element("code", "", value), line ? String(line) : "", reason];
   const attempt = ({ title, rows }) => {
@@ -153,6 +165,7 @@ function detail(kernel) {
     SIDES.map(standing),
     kernel.messages.map((message) => element("p", "worse", message)),
     charts(kernel, layOut(kernel)),
+    motion(kernel),
     rematerialisation(kernel),
     peaks(kernel),
   ].flat();

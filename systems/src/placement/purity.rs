@@ -2,7 +2,7 @@
 
 use bevy_ecs::prelude::*;
 use bitflags::bitflags;
-use wavelift_components::target::{Opcode, OpcodeFlags, OperandName, PhysReg};
+use wavelift_components::target::{Opcode, OpcodeFlags, OpcodeRoles, OperandName, PhysReg};
 use wavelift_components::{File, ReadFunction, RegisterFlags};
 
 use crate::region::{NodeId, Reference, RegionCode, Traits};
@@ -10,7 +10,7 @@ use crate::region::{NodeId, Reference, RegionCode, Traits};
 bitflags! {
     /// What an instruction that can be recomputed depends on, beyond its operands.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub(super) struct Needs: u8 {
+    pub(crate) struct Needs: u8 {
         /// It writes only the active lanes.
         const LANES = 1;
         /// Its result depends on `$exec` as a whole.
@@ -19,25 +19,40 @@ bitflags! {
         const MODE = 1 << 2;
         /// It overwrites `$scc`.
         const FREE_SCC = 1 << 3;
+        /// It reads memory.
+        const MEMORY = 1 << 4;
+        /// Its address may be valid only where it stands, and in the lanes that run it there.
+        const VALID_ADDRESS = 1 << 5;
     }
 }
 
 const IMPURE: Traits = Traits::all()
     .difference(Traits::INVARIANT_LOAD)
+    .difference(Traits::LOAD)
+    .difference(Traits::FENCED)
+    .difference(Traits::UNREPEATABLE)
     .difference(Traits::READS_EXEC)
     .difference(Traits::READS_EXEC_AS_DATA)
     .difference(Traits::READS_MASK)
     .difference(Traits::PARTIAL_DEF);
 
 /// What a node needs in order to be recomputed; `None` if it cannot be.
-pub(super) fn needs(code: &RegionCode, id: NodeId) -> Option<Needs> {
+pub(crate) fn needs(code: &RegionCode, id: NodeId) -> Option<Needs> {
+    needs_to_move(code, id).filter(|_| !code.node(id).traits.intersects(Traits::LOAD | Traits::UNREPEATABLE))
+}
+
+/// What a node needs in order to move; `None` if it cannot. It may overwrite an operand, and may read memory
+/// that changes, since it still runs only once.
+pub(crate) fn needs_to_move(code: &RegionCode, id: NodeId) -> Option<Needs> {
     let (node, references) = (code.node(id), &code.references[id.index()]);
     let flags = node.opcode.flags();
-    let is_load = node.traits.contains(Traits::INVARIANT_LOAD);
+    let is_load = node.traits.intersects(Traits::INVARIANT_LOAD | Traits::LOAD);
     let computes = flags.intersects(OpcodeFlags::SALU | OpcodeFlags::VALU)
         || matches!(node.opcode, Opcode::COPY | Opcode::IMPLICIT_DEF);
     if node.traits.intersects(IMPURE)
-        || !is_load && !computes
+        || !is_load && (!computes || node.traits.contains(Traits::FENCED))
+        || flags.contains(OpcodeFlags::NOT_DUPLICABLE)
+        || node.opcode.roles().contains(OpcodeRoles::UNREPEATABLE)
         || !references.last().is_some_and(Reference::is_def)
         || references.iter().any(|reference| reference.flags.contains(RegisterFlags::IMPLICIT))
     {
@@ -55,6 +70,8 @@ pub(super) fn needs(code: &RegionCode, id: NodeId) -> Option<Needs> {
     {
         needs |= Needs::EXEC;
     }
+    needs.set(Needs::MEMORY, is_load);
+    needs.set(Needs::VALID_ADDRESS, node.traits.intersects(Traits::LOAD | Traits::FENCED));
     for reference in &code.physical[id.index()] {
         needs |= match reference.reg {
             PhysReg::MODE if !reference.is_def() => Needs::MODE,
@@ -68,7 +85,7 @@ pub(super) fn needs(code: &RegionCode, id: NodeId) -> Option<Needs> {
 }
 
 /// Whether a read must keep its register, because another operand of the node names that too.
-pub(super) fn is_bound(world: &World, code: &RegionCode, id: NodeId, operand: u16) -> bool {
+pub(crate) fn is_bound(world: &World, code: &RegionCode, id: NodeId, operand: u16) -> bool {
     let (node, references) = (code.node(id), &code.references[id.index()]);
     if node.opcode.tied_to(operand.into()).is_some()
         || matches!(node.opcode, Opcode::INLINEASM | Opcode::INLINEASM_BR)
@@ -91,7 +108,7 @@ pub(super) fn is_bound(world: &World, code: &RegionCode, id: NodeId, operand: u1
 }
 
 /// Whether each lane of a node looks only at its own lane of an operand, or its own bit of a mask.
-pub(super) fn reads_by_lane(code: &RegionCode, id: NodeId, operand: u16, file: File) -> bool {
+pub(crate) fn reads_by_lane(code: &RegionCode, id: NodeId, operand: u16, file: File) -> bool {
     let node = code.node(id);
     if node.traits.contains(Traits::CROSS_LANE) {
         false

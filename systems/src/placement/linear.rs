@@ -4,15 +4,26 @@
 //! stretch. So "can this be overwritten on the way from here to there?" is a question about one interval.
 //! What is inserted at a position comes before the instruction there.
 
-use bevy_ecs::prelude::*;
-use wavelift_components::target::{Opcode, OpcodeFlags, PhysReg, Target};
-use wavelift_components::{BlockId, InstructionId, InstructionOrder, ProgramPoint, ReadFunction};
+use std::cell::OnceCell;
+use std::ops::Range;
 
+use bevy_ecs::prelude::*;
+use wavelift_components::target::{LaneMask, Opcode, OpcodeFlags, PhysReg, Target};
+use wavelift_components::{
+    BlockId, InstructionId, InstructionOrder, LiveRange, Pressure, ProgramPoint, ReadFunction, Segment,
+    VirtualReg,
+};
+
+use super::ExecMasks;
+use super::unreachable::UnreachableDominators;
 use crate::cost::{RematTuning, Tuning};
-use crate::flow::{Dominators, Frequencies, LoopId, Loops};
-use crate::liveness::PhysicalRange;
+use crate::flow::{Dominators, FlowGraph, Frequencies, LoopId, Loops};
+use crate::liveness::{LiveRanges, PhysicalRange};
 use crate::points::{BlockOrder, Position, Positions};
-use crate::region::{Node, NodeId, Order, RegionCode, RegionId, RegionMap, Traits, WaterfallHeads};
+use crate::pressure::Values;
+use crate::region::{
+    Node, NodeId, Order, PassingThrough, RegionCode, RegionId, RegionMap, Traits, WaterfallHeads,
+};
 use crate::uses::DefUse;
 
 #[derive(Clone, Copy)]
@@ -21,7 +32,7 @@ struct LoopSpan {
     last: Position,
 }
 
-pub(super) struct LinearCode<'w> {
+pub(crate) struct LinearCode<'w> {
     pub world: &'w World,
     pub target: Target,
     pub tuning: &'w RematTuning,
@@ -35,14 +46,17 @@ pub(super) struct LinearCode<'w> {
     starts: Vec<Position>,
     /// By position.
     places: Vec<(RegionId, NodeId)>,
-    loops: &'w Loops,
-    dominators: &'w Dominators,
-    frequencies: &'w Frequencies,
+    pub loops: &'w Loops,
+    pub dominators: &'w Dominators,
+    unreachable: UnreachableDominators<'w>,
+    pub frequencies: &'w Frequencies,
     waterfall_heads: &'w WaterfallHeads,
     scc: PhysicalRange<'w>,
     loop_spans: Vec<LoopSpan>,
     exec_writes: Vec<Position>,
-    mode_writes: Vec<Position>,
+    /// In order, with the calls.
+    pub mode_writes: Vec<Position>,
+    exec_masks: OnceCell<ExecMasks>,
 }
 
 impl<'w> LinearCode<'w> {
@@ -68,13 +82,64 @@ impl<'w> LinearCode<'w> {
             places,
             loops: world.resource(),
             dominators: world.resource(),
+            unreachable: UnreachableDominators::of(world.resource(), world.resource()),
             frequencies: world.resource(),
             waterfall_heads: world.resource(),
             scc: PhysicalRange::of(world, PhysReg::SCC),
             loop_spans: loop_spans(world.resource(), world.resource(), positions),
             exec_writes: writes_of(world, &[PhysReg::EXEC, PhysReg::EXEC_LO, PhysReg::EXEC_HI]),
             mode_writes: writes_of(world, &[PhysReg::MODE]),
+            exec_masks: OnceCell::new(),
         }
+    }
+
+    /// Whether anything may run elsewhere. The intervals need natural loops, and nothing may cross an
+    /// instruction that the tables do not know.
+    pub fn allows_placement(&self) -> bool {
+        self.loops.is_reducible()
+            && !self.codes.iter().flat_map(|code| &code.nodes).any(|node| node.opcode.is_unknown())
+    }
+
+    pub fn exec_masks(&self) -> &ExecMasks {
+        self.exec_masks.get_or_init(|| ExecMasks::of(self))
+    }
+
+    /// The pressure at each position.
+    pub fn pressures(&self) -> Vec<Pressure> {
+        let mut pressures = Vec::with_capacity(self.len() as usize);
+        for &region in self.map.entities() {
+            let (PassingThrough(through), Order(order)) =
+                (self.world.component(region), self.world.component(region));
+            self.world
+                .component::<Values>(region)
+                .walk(order, |pressure| pressures.push(pressure + *through));
+        }
+        pressures
+    }
+
+    /// How far 32 bits of a register are live, between one write and the next.
+    pub fn live_until(
+        &self,
+        reg: VirtualReg,
+        dword: u8,
+        Range { start, end: next }: Range<Position>,
+    ) -> Position {
+        let LiveRange { segments } = LiveRanges::of(self.world, reg);
+        let begun = segments.partition_point(|segment| self.position_at(segment.start) < next);
+        let end = |segment: &Segment| self.position_at(segment.end).min(next);
+        let mut since_write = segments[..begun].iter().rev().take_while(|segment| end(segment) > start);
+        since_write.find(|segment| segment.lanes.overlaps(LaneMask(3 << (2 * dword)))).map_or(start, end)
+    }
+
+    /// The position that follows a debug instruction.
+    pub fn position_after(&self, debug: InstructionId) -> Position {
+        let before = (self.order.label(debug) / InstructionOrder::SPACING) as Position;
+        self.positions.of_block(self.order.block(debug)).start + before
+    }
+
+    #[inline]
+    pub fn positions_of_block(&self, block: BlockId) -> Range<Position> {
+        self.positions.of_block(block)
     }
 
     pub fn len(&self) -> Position {
@@ -99,7 +164,7 @@ impl<'w> LinearCode<'w> {
         }
     }
 
-    pub fn positions(&self, region: RegionId) -> std::ops::Range<Position> {
+    pub fn positions(&self, region: RegionId) -> Range<Position> {
         self.starts[region.index()]..self.starts[region.index() + 1]
     }
 
@@ -120,7 +185,7 @@ impl<'w> LinearCode<'w> {
     }
 
     #[inline]
-    fn block(&self, position: Position) -> BlockId {
+    pub fn block(&self, position: Position) -> BlockId {
         self.map.block(self.region(position))
     }
 
@@ -152,10 +217,17 @@ impl<'w> LinearCode<'w> {
         self.waterfall_heads.contains(self.map.entity(self.region(position)))
     }
 
+    /// Whether a block is the header of a waterfall loop.
+    pub fn heads_waterfall(&self, block: BlockId) -> bool {
+        self.waterfall_heads.contains(self.map.entity(self.map.first_of(block)))
+    }
+
     /// Whether every path to `later` passes `earlier`.
     #[inline]
     pub fn dominates(&self, earlier: Position, later: Position) -> bool {
-        earlier <= later && self.dominators.dominates(self.block(earlier), self.block(later))
+        let (from, to) = (self.block(earlier), self.block(later));
+        earlier <= later
+            && (from == to || self.dominators.dominates(from, to) || self.unreachable.dominates(from, to))
     }
 
     /// The outermost loop that holds `inside` but not `outside`.
@@ -193,7 +265,18 @@ impl<'w> LinearCode<'w> {
         has_any(&self.exec_writes, first, last + 1).then_some(first..=last)
     }
 
-    /// Whether `$exec` is the same at `to` as at `from`, which dominates it.
+    /// Whether the same lanes run `to` as `from`, which dominates it.
+    pub fn has_same_lanes(&self, from: Position, to: Position) -> bool {
+        self.keeps_exec(from, to) || self.exec_masks().at(from) == self.exec_masks().at(to)
+    }
+
+    /// Whether each lane that runs `to` ran `from`, which dominates it.
+    pub fn covers_lanes(&self, from: Position, to: Position) -> bool {
+        self.keeps_exec(from, to)
+            || self.exec_masks().contains(self.exec_masks().at(from), self.exec_masks().at(to))
+    }
+
+    /// Whether nothing writes `$exec` on the way from `from` to `to`, which it dominates.
     pub fn keeps_exec(&self, from: Position, to: Position) -> bool {
         !has_any(&self.exec_writes, from, self.horizon(from, to))
     }
@@ -201,6 +284,15 @@ impl<'w> LinearCode<'w> {
     /// Whether `$mode` is the same at `to` as at `from`, which dominates it.
     pub fn keeps_mode(&self, from: Position, to: Position) -> bool {
         !has_any(&self.mode_writes, from, self.horizon(from, to))
+    }
+
+    /// Whether `$scc` may be overwritten before a position of a block, or at the block's end.
+    pub fn is_scc_dead(&self, block: BlockId, position: Position) -> bool {
+        if position < self.positions.of_block(block).end {
+            return !self.scc.is_live_before(self.node(position).id);
+        }
+        let mut successors = self.world.resource::<FlowGraph>().successors(block).iter();
+        !successors.any(|&next| self.scc.is_live_at(ProgramPoint::Entry(next)))
     }
 
     /// The last position in the region, at or before `site`, where `$scc` may be overwritten.
