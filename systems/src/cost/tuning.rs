@@ -218,7 +218,9 @@ tuning! {
         /// The most by which a read seems further off because its block seldom runs.
         max_rarity: f32 = 16.0,
         /// How much more readily a value leaves that is already stored.
-        stored_readiness: f32 = 2.0,
+        stored_readiness: f32 = 4.0,
+        /// How much more readily for each further dword that one access brings back with it.
+        tuple_readiness: f32 = 1.0,
         /// The same for a constant, which comes back without waiting.
         constant_readiness: f32 = 16.0,
         /// The most walks for one plan. Two are usual; more are needed where a loop's end can hold no reload.

@@ -6,6 +6,7 @@ use bevy_ecs::prelude::*;
 use wavelift_components::target::opcode;
 use wavelift_components::{ReadFunction, RegisterFlags, VirtualReg};
 
+use super::MAX_HOME;
 use crate::allocate::operands::{moved_constant, reaches_inactive_lanes};
 use crate::allocate::ranges::{Ranges, dwords_of};
 use crate::allocate::timeline::{Time, Timeline};
@@ -31,6 +32,8 @@ pub(super) struct Unit {
     pub is_pinned: bool,
     /// Whether its only definition moves a constant, and can be repeated.
     pub is_constant: bool,
+    /// The fewest dwords that are read together with it, itself included. One access reloads several.
+    pub company: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,6 +77,7 @@ impl<'a> Units<'a> {
                 size,
                 is_pinned,
                 is_constant: false,
+                company: MAX_HOME,
             }));
         }
         let (accesses, reads, writes) = Default::default();
@@ -121,6 +125,7 @@ impl<'a> Units<'a> {
                 {
                     self.all[unit.index()].is_pinned |= pins;
                     if (operand.reads_value() || keeps_half) && self.is_live(unit, time) {
+                        self.all[unit.index()].company = self[unit].company.min(count);
                         self.accesses.push((unit, Access::Read));
                     }
                     if operand.is_def() {

@@ -186,10 +186,11 @@ impl Walk<'_> {
     fn readiness(&self, unit: UnitId, is_dirty: bool) -> f32 {
         let is_stored =
             !is_dirty || self.has_left[unit.index()] && self.units.writes[unit.index()].len() == 1;
+        let by_width = 1.0 + (self.units[unit].company - 1) as f32 * self.tuning.tuple_readiness;
         match self.units[unit].is_constant {
             true => self.tuning.constant_readiness,
-            false if is_stored => self.tuning.stored_readiness,
-            false => 1.0,
+            false if is_stored => self.tuning.stored_readiness * by_width,
+            false => by_width,
         }
     }
 
