@@ -11,6 +11,7 @@ use wavelift_components::{
     File, Instruction, InstructionId, ReadFunction, RegisterFlags, RegisterOperand, VirtualReg,
 };
 
+use super::free::FreePlaces;
 use super::operands::{Fit, accumulator_operands, as_copy, fit, new_copy, reaches_inactive_lanes};
 use super::ranges::{Ranges, bank_of, dwords_of};
 use super::state::State;
@@ -50,42 +51,23 @@ pub(super) fn choose_files(world: &mut World, state: &mut State) {
 /// Moves the pieces of spilled VGPRs to the AGPRs, if they only pass between those and instructions that can name
 /// either file. Their copies can then vanish. `margin` AGPRs stay free.
 pub(super) fn follow_homes(world: &mut World, state: &mut State, pieces: &[VirtualReg], margin: i32) {
-    let size = state.layout(File::Agpr).places() as i32 - margin;
-    if size <= 0 {
+    if state.layout(File::Agpr).places() as i32 <= margin {
         return;
     }
     let (uses, target) = (world.resource::<DefUse>(), world.target());
-    let mut agprs = state.ranges(world, File::Agpr).pressure();
+    let mut agprs = FreePlaces::beside(&state.ranges(world, File::Agpr), margin);
     let ranges = Ranges::of(world, &state.timeline, state.layout(File::Vgpr), |reg| {
         pieces.binary_search(&reg).is_ok()
     });
     let follows = |group: &&[VirtualReg]| {
         uses.occurrences(group[0]).all(|it| fit(world, uses, target, it, File::Agpr) == Fit::Yes)
             && price_of_move(world, state, group, File::Agpr).is_some_and(|price| price < 0.0)
-            && take_room(&mut agprs, &intervals_of(&ranges, group), size)
+            && agprs.take(&intervals_of(&ranges, group))
     };
     let moving: Vec<_> = ranges.registers.chunks(1).filter(follows).collect();
     if !moving.is_empty() {
         move_groups(world, state, &moving, File::Agpr);
     }
-}
-
-fn add(pressure: &mut [i32], intervals: &[Interval], sign: i32) {
-    for interval in intervals {
-        pressure[interval.times()]
-            .iter_mut()
-            .for_each(|taken| *taken += sign * interval.places.count_ones() as i32);
-    }
-}
-
-/// Adds the intervals to a file's pressure, unless that would exceed `size`.
-fn take_room(pressure: &mut [i32], intervals: &[Interval], size: i32) -> bool {
-    add(pressure, intervals, 1);
-    let fits = intervals.iter().all(|interval| pressure[interval.times()].iter().all(|&taken| taken <= size));
-    if !fits {
-        add(pressure, intervals, -1);
-    }
-    fits
 }
 
 /// The vector registers in use, in groups that must share a file or had best do so.
@@ -173,40 +155,52 @@ fn overflow<'g>(world: &World, state: &State, groups: &'g Lists<VirtualReg>) -> 
     if vgprs.iter().all(|&taken| taken <= size) || state.layout(File::Agpr).dwords == 0 {
         return Vec::new();
     }
-    let (mut agprs, size) = (state.ranges(world, File::Agpr).pressure(), size - tuning.spare_vgprs);
-    let agpr_size = state.layout(File::Agpr).places() as i32;
-    // The most that a group relieves: its dwords at a tight time, by how often that comes.
-    let relief = |intervals: &[Interval], vgprs: &[i32]| {
-        let at = |interval: &Interval, time: usize| {
-            let dwords = (interval.places.count_ones() as i32).min(vgprs[time] - size);
-            dwords as f32 * state.timeline.at(time as u32).frequency
-        };
-        let all = intervals
-            .iter()
-            .flat_map(|it| it.times().filter(|&time| vgprs[time] > size).map(move |time| at(it, time)));
-        all.fold((0.0f32, 0.0), |(most, sum), relief| (most.max(relief), sum + relief))
-    };
+    let (mut agprs, size) =
+        (FreePlaces::beside(&state.ranges(world, File::Agpr), 0), size - tuning.spare_vgprs);
+    let frequency = |time: usize| state.timeline.at(time as u32).frequency;
+    let tight = (0..vgprs.len()).map(|time| if vgprs[time] > size { frequency(time) } else { 0.0 });
+    // By time, how many instructions have run short of VGPRs before it.
+    let (mut runs, mut hottest) = (vec![0.0], 0.0f32);
+    for tight in tight {
+        runs.push(runs[runs.len() - 1] + f64::from(tight));
+        hottest = hottest.max(tight);
+    }
     let mut candidates = Vec::new();
     for group in groups.iter() {
         let intervals = intervals_of(&ranges, group);
-        let (most, sum) = relief(&intervals, &vgprs);
-        if most > 0.0
+        let dwords = |it: &Interval| it.places.count_ones() as f32;
+        let relief: f32 = intervals
+            .iter()
+            .map(|it| dwords(it) * (runs[it.end as usize] - runs[it.start as usize]) as f32)
+            .sum();
+        let most = intervals.iter().map(dwords).fold(0.0, f32::max) * hottest;
+        if relief > 0.0
             && let Some(price) = price_of_move(world, state, group, File::Agpr)
+            && price <= most * tuning.copies_per_spill
         {
-            let length: u32 = intervals.iter().map(|it| (it.end - it.start) * it.places.count_ones()).sum();
-            candidates.push((price.max(0.0), price.max(0.0) / sum, length as f32 / sum, group, intervals));
+            let length: f32 = intervals.iter().map(|it| (it.end - it.start) as f32 * dwords(it)).sum();
+            candidates.push((price, price.max(0.0) / relief, length / relief, group, intervals));
         }
     }
     candidates.sort_by(|one, other| one.1.total_cmp(&other.1).then(one.2.total_cmp(&other.2)));
     candidates.retain(|(price, _, _, _, intervals)| {
-        let (most, _) = relief(intervals, &vgprs);
-        let moves = most > 0.0
-            && *price <= most * tuning.copies_per_spill
-            && take_room(&mut agprs, intervals, agpr_size);
-        if moves {
-            add(&mut vgprs, intervals, -1);
+        let pays_at = |interval: &Interval, time: usize| {
+            let dwords = (interval.places.count_ones() as i32).min(vgprs[time] - size);
+            dwords > 0 && *price <= dwords as f32 * frequency(time) * tuning.copies_per_spill
+        };
+        if !agprs.take(intervals) {
+            return false;
         }
-        moves
+        if !intervals.iter().any(|it| it.times().any(|time| pays_at(it, time))) {
+            agprs.release(intervals);
+            return false;
+        }
+        for interval in intervals {
+            vgprs[interval.times()]
+                .iter_mut()
+                .for_each(|taken| *taken -= interval.places.count_ones() as i32);
+        }
+        true
     });
     candidates.into_iter().map(|(.., group, _)| group).collect()
 }

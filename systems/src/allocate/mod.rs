@@ -14,6 +14,7 @@ mod components;
 mod copies;
 mod files;
 mod fit;
+mod free;
 mod hints;
 mod live_ins;
 mod obstacles;

@@ -188,10 +188,14 @@ impl Ranges {
         pressure(self.problem.duration, self.problem.intervals.items().iter().copied().chain(fixed))
     }
 
+    /// By time, the places that the ranges take.
+    pub fn own_pressure(&self) -> Vec<i32> {
+        pressure(self.problem.duration, self.problem.intervals.items().iter().copied())
+    }
+
     /// The most places that the ranges take at once.
     pub fn peak(&self) -> u32 {
-        let own = pressure(self.problem.duration, self.problem.intervals.items().iter().copied());
-        own.into_iter().max().unwrap_or(0).unsigned_abs()
+        self.own_pressure().into_iter().max().unwrap_or(0).unsigned_abs()
     }
 }
 

@@ -3,6 +3,7 @@
 use bevy_ecs::prelude::*;
 use wavelift_components::{File, ReadFunction, VirtualReg};
 
+use crate::allocate::free::FreePlaces;
 use crate::allocate::ranges::{Ranges, bank_of};
 use crate::allocate::state::State;
 use crate::assignment::{Interval, RangeId};
@@ -30,11 +31,11 @@ fn fitting_into(
     homes: &[VirtualReg],
     margin: i32,
 ) -> Vec<VirtualReg> {
-    let size = state.layout(other).places() as i32 - margin;
-    if size <= 0 {
+    if state.layout(other).places() as i32 <= margin {
         return Vec::new();
     }
-    let (uses, mut pressure) = (world.resource::<DefUse>(), state.ranges(world, other).pressure());
+    let (uses, mut free) =
+        (world.resource::<DefUse>(), FreePlaces::beside(&state.ranges(world, other), margin));
     let is_home = |reg| homes.binary_search(&reg).is_ok() && uses.class(reg).bits() >= 32;
     let own = Ranges::of(world, &state.timeline, state.layout(file), is_home);
     let worth = |range: RangeId| {
@@ -48,13 +49,8 @@ fn fitting_into(
     ranked.sort_by(|one, other| other.0.total_cmp(&one.0));
     ranked.retain(|&(_, range)| {
         let dwords = uses.class(own.registers[range.index()]).bits() / 32;
-        let places = (dwords * state.layout(other).places_per_dword) as i32;
-        let times = own.intervals(range).iter().map(Interval::times);
-        let fits = times.clone().all(|times| pressure[times].iter().all(|&taken| taken + places <= size));
-        times
-            .filter(|_| fits)
-            .for_each(|times| pressure[times].iter_mut().for_each(|taken| *taken += places));
-        fits
+        let places = (1 << (dwords * state.layout(other).places_per_dword)) - 1;
+        free.take(&own.intervals(range).iter().map(|it| Interval { places, ..*it }).collect::<Vec<_>>())
     });
     ranked.into_iter().map(|(_, range)| own.registers[range.index()]).collect()
 }

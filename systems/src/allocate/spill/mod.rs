@@ -25,7 +25,6 @@ use super::operands::{as_copy, moved_constant, new_copy};
 use super::ranges::{Ranges, bank_of, sub_reg_of};
 use super::state::State;
 use super::timeline::Time;
-use crate::assignment::pressure;
 use crate::cost::Tuning;
 use crate::edit::Editor;
 use crate::lists::Lists;
@@ -64,8 +63,7 @@ pub(super) fn is_needed(ranges: &Ranges, margin: i32) -> bool {
 
 /// The most by which the pressure exceeds the room.
 fn excess(ranges: &Ranges, room: &[i32]) -> i32 {
-    let own = pressure(ranges.problem.duration, ranges.problem.intervals.items().iter().copied());
-    own.into_iter().zip(room).map(|(own, room)| own - room).max().unwrap_or(0)
+    ranges.own_pressure().into_iter().zip(room).map(|(own, room)| own - room).max().unwrap_or(0)
 }
 
 /// Brings the pressure of a file `margin` places below its size, as far as any spilling can. `other_margin`

@@ -9,10 +9,8 @@
 
 use super::units::{Access, UnitId, Units, any_within};
 use crate::allocate::timeline::{Stretch, Time};
-use crate::assignment::RangeId;
 use crate::cost::SpillTuning;
 use crate::flow::LoopId;
-use crate::lists::Lists;
 
 /// A live unit's leaving its register.
 #[derive(Clone, Copy)]
@@ -48,8 +46,9 @@ struct Walk<'a> {
     room: &'a [i32],
     /// By loop, how far its pressure exceeds the room.
     excesses: Vec<i32>,
-    /// By rank, what is live into each block that a later one leads to.
-    live_ins: Lists<UnitId>,
+    /// By time, the places that all live units would take.
+    demand: Vec<i32>,
+    pinned: Vec<UnitId>,
     /// By rank, the units that are not to be resident at such a block's entry.
     barred: Vec<Vec<UnitId>>,
     /// By unit, whether some walk has evicted it. Evicting it again takes no new slot, and mostly no store.
@@ -71,12 +70,14 @@ struct Walk<'a> {
 /// A plan that keeps the units within `room` at each time, as far as the instructions' own operands allow.
 pub(super) fn plan(units: &Units, room: &[i32], tuning: &SpillTuning) -> Option<Plan> {
     let blocks = units.timeline.stretches.len();
+    let demand = units.ranges.own_pressure();
     let mut walk = Walk {
         units,
         tuning,
         room,
-        excesses: loop_excesses(units, room),
-        live_ins: live_into_headers(units),
+        excesses: loop_excesses(units, &demand, room),
+        demand,
+        pinned: (0..units.all.len()).map(UnitId::new).filter(|&unit| units[unit].is_pinned).collect(),
         barred: vec![Vec::new(); blocks],
         has_left: vec![false; units.all.len()],
         is_last: units.loops.count() == 0,
@@ -100,14 +101,13 @@ pub(super) fn plan(units: &Units, room: &[i32], tuning: &SpillTuning) -> Option<
     None
 }
 
-fn loop_excesses(units: &Units, room: &[i32]) -> Vec<i32> {
-    let (pressure, fixed) = (units.ranges.pressure(), units.ranges.fixed_pressure());
+fn loop_excesses(units: &Units, demand: &[i32], room: &[i32]) -> Vec<i32> {
     let mut excesses = vec![i32::MIN; units.loops.count()];
     for stretch in &units.timeline.stretches {
         let Some(id) = units.loops.innermost(stretch.block) else { continue };
         let times = stretch.times.clone().map(|time| time as usize);
         excesses[id.index()] =
-            times.map(|time| pressure[time] - fixed[time] - room[time]).fold(excesses[id.index()], i32::max);
+            times.map(|time| demand[time] - room[time]).fold(excesses[id.index()], i32::max);
     }
     for id in (0..excesses.len()).map(LoopId::new) {
         if let Some(parent) = units.loops[id].parent {
@@ -120,24 +120,6 @@ fn loop_excesses(units: &Units, room: &[i32]) -> Vec<i32> {
 fn is_header(units: &Units, rank: usize) -> bool {
     let before = units.graph.predecessors(units.timeline.stretches[rank].block);
     before.iter().any(|&from| units.timeline.rank(from) >= rank)
-}
-
-fn live_into_headers(units: &Units) -> Lists<UnitId> {
-    let stretches = &units.timeline.stretches;
-    let headers: Vec<usize> = (0..stretches.len()).filter(|&rank| is_header(units, rank)).collect();
-    let mut pairs = Vec::new();
-    for range in (0..units.ranges.registers.len()).map(RangeId::new) {
-        for interval in units.ranges.intervals(range) {
-            let later =
-                &headers[headers.partition_point(|&rank| stretches[rank].times.start < interval.start)..];
-            for &rank in later.iter().take_while(|&&rank| stretches[rank].times.start < interval.end) {
-                let live =
-                    units.of_range(range).filter(|&unit| units.is_live(unit, stretches[rank].times.start));
-                pairs.extend(live.map(|unit| (rank, unit)));
-            }
-        }
-    }
-    Lists::grouped(stretches.len(), pairs.into_iter())
 }
 
 fn find(residents: &[Resident], unit: UnitId) -> Option<&Resident> {
@@ -278,7 +260,7 @@ impl Walk<'_> {
                 && units.is_live(unit, units.timeline.stretches[from].exit())
         };
         let entering = if is_header(units, rank) {
-            self.entries[rank] = self.choose_for_header(rank, |unit| {
+            self.entries[rank] = self.choose_for_header(rank, &earlier, |unit| {
                 let can_reload = |from: usize| {
                     let stretch = &units.timeline.stretches[from];
                     stretch.last_safe().is_some() && units.graph.successors(stretch.block).len() == 1
@@ -346,12 +328,33 @@ impl Walk<'_> {
     }
 
     /// What is resident at a header. `arrives` says whether a unit comes in a register, and whether it could.
-    fn choose_for_header(&self, rank: usize, arrives: impl Fn(UnitId) -> (bool, bool)) -> Vec<UnitId> {
+    fn choose_for_header(
+        &self,
+        rank: usize,
+        earlier: &[usize],
+        arrives: impl Fn(UnitId) -> (bool, bool),
+    ) -> Vec<UnitId> {
         let (units, start) = (self.units, self.units.timeline.stretches[rank].times.start);
         let own = units.loop_headed_by(rank);
         let mut excess = own.map_or(0, |id| self.excesses[id.index()]);
         let (mut chosen, mut used, mut passing) = (Vec::new(), Vec::new(), Vec::new());
-        for &unit in &self.live_ins[rank] {
+        let mut candidates: Vec<_> =
+            earlier.iter().flat_map(|&from| &self.exits[from]).map(|it| it.unit).collect();
+        match own.filter(|_| units.loops.is_reducible()) {
+            Some(id) => candidates.extend(
+                units.spans[id.index()]
+                    .clone()
+                    .flat_map(|time| &units.accesses[time as usize])
+                    .map(|it| it.0),
+            ),
+            None => candidates.extend(&self.pinned),
+        }
+        candidates.sort_unstable();
+        candidates.dedup();
+        candidates.retain(|&unit| units.is_live(unit, start));
+        // All others pass through without a register.
+        excess -= self.demand[start as usize] - candidates.iter().map(|&unit| units[unit].size).sum::<i32>();
+        for unit in candidates {
             let is_read =
                 own.is_some_and(|id| any_within(&units.reads[unit.index()], &units.spans[id.index()]));
             let (does, could) = arrives(unit);
