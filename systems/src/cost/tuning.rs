@@ -71,6 +71,8 @@ tuning! {
         stay_in_loop: f32 = 31.0,
         /// The chance that a wave skips a divergent block. Weights describe one lane, and all must agree.
         wave_skips: f32 = 0.125,
+        /// A loop around this many levels of loops counts as running once. Each level costs a walk of the nest.
+        max_nest: u32 = 32,
     }
 
     /// How exact the dependence DAG is.

@@ -70,7 +70,15 @@ impl Frequencies {
         tuning: &FrequencyTuning,
     ) -> Self {
         let order = graph.reverse_post_order();
-        let members = order.iter().flat_map(|&block| loops.around(block).map(move |id| (id.index(), block)));
+        let mut levels_inside = vec![0; loops.count()];
+        for id in (0..loops.count()).map(LoopId::new) {
+            if let Some(parent) = loops[id].parent {
+                levels_inside[parent.index()] =
+                    levels_inside[parent.index()].max(levels_inside[id.index()] + 1);
+            }
+        }
+        let around = |block| loops.around(block).take_while(|id| levels_inside[id.index()] < tuning.max_nest);
+        let members = order.iter().flat_map(|&block| around(block).map(move |id| (id.index(), block)));
         let members = Lists::grouped(loops.count(), members);
 
         let mut flow = Flow {
