@@ -6,12 +6,19 @@
 //! way, and any change of order may be the end of that.
 
 use bevy_ecs::prelude::*;
+use bevy_ecs::system::SystemParam;
 use smallvec::SmallVec;
 use wavelift_components::target::{KernelAttributes, Limits, Target};
-use wavelift_components::{Diagnostics, File, Layout, Origin, Pressure, RegisterFlags, Severity};
+use wavelift_components::{
+    Diagnostics, File, InstructionId, InstructionOrder, Layout, LiveRange, Origin, Pressure, ProgramPoint,
+    RegisterFlags, Severity,
+};
 
+use crate::liveness::UnitRanges;
+use crate::points::Positions;
 use crate::pressure::Peaks;
-use crate::region::{NodeId, Order, PhysicalReference, RegionCode, RegionMap};
+use crate::region::{NodeId, Order, RegionCode, RegionMap};
+use crate::uses::DefUse;
 
 /// An instruction at which llc's allocator may run out of registers.
 #[derive(Resource, Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -34,6 +41,7 @@ pub struct NoRoom {
 pub fn check_room(
     (target, attributes, limits, peaks): (Res<Target>, Res<KernelAttributes>, Res<Limits>, Peaks),
     (layout, map, regions, origins): (Res<Layout>, Res<RegionMap>, Regions, Query<&Origin>),
+    units: Units,
     mut diagnostics: ResMut<Diagnostics>,
     mut commands: Commands,
 ) {
@@ -41,7 +49,8 @@ pub fn check_room(
     let available = Pressure::new(limit.sgpr as i32, limit.vgpr as i32, limit.agpr as i32);
     let spill_lanes = Pressure::of(File::Vgpr, vgprs_for_scalars(*target, &attributes, peak, available));
     let blocks = layout.order.iter().map(|&block| map.of_block(block));
-    let Some(no_room) = find_shortage(blocks, &regions, peak, available, spill_lanes) else { return };
+    let fixed = FixedRegisters::of(&units, available);
+    let Some(no_room) = find_shortage(blocks, &regions, &fixed, peak, available, spill_lanes) else { return };
     let position = origins.get(no_room.instruction).expect("a node is an instruction").position;
     let message =
         format!("{no_room}; if llc runs out of registers, raise the limit or use `compile` or the plugin");
@@ -54,13 +63,13 @@ type Regions<'w, 's> = Query<'w, 's, (&'static RegionCode, &'static Order)>;
 fn find_shortage<'a>(
     blocks: impl Iterator<Item = &'a [Entity]>,
     regions: &Regions,
+    fixed: &FixedRegisters,
     peak: Pressure,
     available: Pressure,
     spill_lanes: Pressure,
 ) -> Option<NoRoom> {
     let mut widths = Vec::new();
     for block in blocks {
-        let mut fixed = FixedRegisters { available, live: Vec::new(), count: Pressure::ZERO };
         for &region in block.iter().rev() {
             let (code, Order(order)) = regions.get(region).expect("a region has been gathered");
             widths.clear();
@@ -68,17 +77,16 @@ fn find_shortage<'a>(
                 code.registers.iter().map(|local| Pressure::of(local.file, local.lanes.dwords() as i32)),
             );
             for &node in order.iter().rev() {
-                let after = fixed.count;
-                fixed.step_back(&code.physical[node.index()]);
                 // Nearly always there is room even if no two operands share a register.
                 let named =
                     code.references[node.index()].iter().map(|reference| widths[reference.local.index()]);
                 let all = named.fold(Pressure::ZERO, |sum, width| sum + width);
-                if (all + all + fixed.count.max(after) + spill_lanes).fits(available) {
+                if (all + all + fixed.most + spill_lanes).fits(available) {
                     continue;
                 }
                 let operands = Operands::of(code, node, &widths);
-                let least = (operands.read + fixed.count).max(operands.written + after) + spill_lanes;
+                let [before, after] = fixed.around(code.node(node).id);
+                let least = (operands.read + before).max(operands.written + after) + spill_lanes;
                 if (least + operands.widest).fits(available) {
                     continue;
                 }
@@ -142,36 +150,84 @@ impl Operands {
     }
 }
 
-/// The numbered physical registers that are live at a point of a backward walk through a block.
-struct FixedRegisters {
-    available: Pressure,
-    live: Vec<(File, u32)>,
-    count: Pressure,
+/// The live ranges of physical units, and what places them.
+#[derive(SystemParam)]
+pub struct Units<'w, 's> {
+    uses: Res<'w, DefUse>,
+    order: Res<'w, InstructionOrder>,
+    positions: Res<'w, Positions>,
+    entities: Res<'w, UnitRanges>,
+    ranges: Query<'w, 's, &'static LiveRange>,
 }
 
-impl FixedRegisters {
-    fn step_back(&mut self, references: &[PhysicalReference]) {
-        for reference in references.iter().rev() {
-            let (Some(first), Some(class)) = (reference.reg.hardware_index(), reference.reg.base_class())
-            else {
-                continue;
-            };
-            let file = File::of(class);
-            // A calling convention also names vector registers beyond the allocator's reach.
-            let is_allocatable = |&index: &u32| file == File::Sgpr || (index as i32) < self.available[file];
-            for index in (first..first + class.bits().div_ceil(32)).filter(is_allocatable) {
-                match (self.live.iter().position(|&live| live == (file, index)), reference.is_def()) {
-                    (Some(place), true) => {
-                        self.live.swap_remove(place);
-                        self.count[file] -= 1;
-                    }
-                    (None, false) => {
-                        self.live.push((file, index));
-                        self.count[file] += 1;
-                    }
-                    _ => {}
+impl Units<'_, '_> {
+    /// Each instruction has two times: just before it, and just after it.
+    fn time(&self, point: ProgramPoint) -> u32 {
+        match point {
+            ProgramPoint::Entry(block) => 2 * self.positions.of_block(block).start,
+            ProgramPoint::Exit(block) => 2 * self.positions.of_block(block).end,
+            ProgramPoint::Early(id) | ProgramPoint::Late(id) | ProgramPoint::After(id) => {
+                2 * self.positions.of(&self.order, id) + 1
+            }
+        }
+    }
+
+    /// The units of the numbered registers that are named, each with the file and number of its 32 bits.
+    fn numbered(&self) -> Vec<(File, u32, Entity)> {
+        let mut numbered = Vec::new();
+        for reg in self.uses.physical_registers() {
+            let (Some(first), Some(class)) = (reg.hardware_index(), reg.base_class()) else { continue };
+            let per_dword = reg.units().len() as u32 / class.bits().div_ceil(32);
+            let entities =
+                reg.units().zip(0..).filter_map(|(unit, at)| Some((self.entities.entity(unit)?, at)));
+            numbered.extend(entities.map(|(entity, at)| (File::of(class), first + at / per_dword, entity)));
+        }
+        numbered.sort_unstable();
+        numbered.dedup();
+        numbered
+    }
+}
+
+/// How many numbered physical registers are live.
+struct FixedRegisters<'a> {
+    units: &'a Units<'a, 'a>,
+    /// Each count holds from its time on.
+    counts: Vec<(u32, Pressure)>,
+    most: Pressure,
+}
+
+impl<'a> FixedRegisters<'a> {
+    fn of(units: &'a Units, available: Pressure) -> Self {
+        let (mut numbered, mut steps, mut spans) = (units.numbered(), Vec::new(), Vec::new());
+        // A calling convention also names vector registers beyond the allocator's reach.
+        numbered.retain(|&(file, index, _)| file == File::Sgpr || (index as i32) < available[file]);
+        for halves in numbered.chunk_by(|one, other| (one.0, one.1) == (other.0, other.1)) {
+            let ranges = halves.iter().filter_map(|&(.., entity)| units.ranges.get(entity).ok());
+            let segments = ranges.flat_map(|range| &range.segments);
+            spans.extend(segments.map(|segment| (units.time(segment.start), units.time(segment.end))));
+            spans.sort_unstable();
+            let mut counted_until = 0;
+            for (start, end) in spans.drain(..) {
+                if start.max(counted_until) < end {
+                    steps.extend([(start.max(counted_until), 1, halves[0].0), (end, -1, halves[0].0)]);
+                    counted_until = end;
                 }
             }
         }
+        steps.sort_unstable();
+        let mut fixed = Self { units, counts: vec![(0, Pressure::ZERO)], most: Pressure::ZERO };
+        let mut count = Pressure::ZERO;
+        for (time, step, file) in steps {
+            count[file] += step;
+            fixed.counts.push((time, count));
+            fixed.most = fixed.most.max(count);
+        }
+        fixed
+    }
+
+    /// The counts just before an instruction, and just after it.
+    fn around(&self, instruction: InstructionId) -> [Pressure; 2] {
+        let after = self.units.time(ProgramPoint::Late(instruction));
+        [after - 1, after].map(|time| self.counts[self.counts.partition_point(|count| count.0 <= time) - 1].1)
     }
 }

@@ -3,88 +3,108 @@
 //! In SSA form no allocatable register may be live into a block but the first, so each value goes
 //! through a virtual register. The loop's own mask arithmetic overwrites `$scc`.
 
-use wavelift_components::target::{Bank, Opcode, PhysReg, opcode, reg_class};
+use bevy_ecs::prelude::*;
+use wavelift_components::target::{Bank, Opcode, PhysReg, RegUnit, opcode, reg_class};
 use wavelift_components::{
-    BlockId, InstructionId, Operand, PhysicalLiveIns, ReadFunction, RegisterOperand, VirtualReg,
+    BlockId, InstructionId, LiveRange, Operand, PhysicalLiveIns, ProgramPoint, ReadFunction, RegisterOperand,
+    Segment, VirtualReg,
 };
 
 use super::fixup::{Fixup, read, write};
-
 use super::waterfall::Places;
-use crate::uses::Named;
-
-/// The physical registers that are live at a point of a backward walk through a block. Each goes by the name
-/// that it is read under, which a copy of it needs and its units' live ranges do not tell.
-pub struct LiveRegisters {
-    /// What the block receives or writes by name. Any other register is reserved, and may cross blocks.
-    tracked: Vec<PhysReg>,
-    live: Vec<PhysReg>,
-    /// The next instruction to walk over.
-    cursor: Option<InstructionId>,
-}
+use crate::liveness::{PhysicalRange, UnitRanges};
+use crate::points::Numbering;
+use crate::uses::{DefUse, Named};
 
 /// What is live around the body of a loop.
 pub struct Crossing {
+    /// Whether `$scc` is read after it.
+    pub is_scc_live: bool,
     before: Vec<PhysReg>,
-    after: Vec<PhysReg>,
+    /// Each with whether the body writes any of it.
+    after: Vec<(PhysReg, bool)>,
 }
 
-impl LiveRegisters {
-    pub fn at_end(fixup: &Fixup, block: BlockId) -> Self {
-        let live_ins = |block| {
-            let listed: &PhysicalLiveIns = fixup.world().component(fixup.world().block_entity(block));
-            listed.0.iter().map(|live| live.0)
-        };
-        let operands =
-            fixup.order().of_block(block).flat_map(|instruction| fixup.physical_operands(instruction));
+/// Finds [`Crossing`]s in the live ranges of physical units.
+pub struct Crossings<'w> {
+    world: &'w World,
+    /// The units that each block receives or writes by name, sorted. Any other is reserved, and may cross blocks.
+    owned: Vec<(BlockId, RegUnit)>,
+}
+
+impl<'w> Crossings<'w> {
+    pub fn of(world: &'w World) -> Self {
+        let uses = world.resource::<DefUse>();
         // A call's results are implicit, as is the stack pointer that the instructions around it write.
-        let is_result = |&(operand, reg): &(RegisterOperand, PhysReg)| {
-            operand.is_def() && (!operand.is_implicit() || reg.bank().is_vector())
-        };
-        let results = operands.filter(is_result).map(|(_, reg)| reg);
-        let needs_carrying = |reg: &PhysReg| {
+        let results = uses.physical_registers().flat_map(|reg| {
+            let defs =
+                uses.definitions(reg).filter(move |def| !def.operand.is_implicit() || reg.bank().is_vector());
+            defs.map(move |def| (world.order().block(def.instruction), reg))
+        });
+        let received = world
+            .blocks()
+            .iter()
+            .flat_map(|&block| live_ins(world, block).chain([PhysReg::VCC]).map(move |reg| (block, reg)));
+        let needs_carrying = |&(_, reg): &(BlockId, PhysReg)| {
             reg.bank() != Bank::Mixed
                 && !reg.overlaps(PhysReg::EXEC)
-                && ![PhysReg::SCC, PhysReg::M0].contains(reg)
+                && ![PhysReg::SCC, PhysReg::M0].contains(&reg)
         };
-        let mut tracked: Vec<_> =
-            live_ins(block).chain(results).chain([PhysReg::VCC]).filter(needs_carrying).collect();
-        tracked.sort_unstable();
-        tracked.dedup();
-        let mut registers =
-            Self { tracked, live: Vec::new(), cursor: fixup.order().of_block(block).next_back() };
-        for successor in fixup.world().successors(block) {
-            live_ins(successor.block).for_each(|reg| registers.add(reg));
-        }
-        registers
+        let carried = results.chain(received).filter(needs_carrying);
+        let mut owned: Vec<_> =
+            carried.flat_map(|(block, reg)| reg.units().map(move |unit| (block, unit))).collect();
+        owned.sort_unstable();
+        owned.dedup();
+        Self { world, owned }
     }
 
-    /// Walks back over a loop's body, which lies before all that has been walked.
-    pub fn cross(&mut self, fixup: &Fixup, first: InstructionId, last: InstructionId) -> Crossing {
-        self.walk_to(fixup, Some(last));
-        let after = self.live.clone();
-        self.walk_to(fixup, fixup.order().previous(first));
-        Crossing { before: self.live.clone(), after }
-    }
-
-    fn add(&mut self, reg: PhysReg) {
-        if !self.live.contains(&reg) && self.tracked.iter().any(|tracked| tracked.overlaps(reg)) {
-            self.live.push(reg);
-        }
-    }
-
-    fn walk_to(&mut self, fixup: &Fixup, stop: Option<InstructionId>) {
-        while let Some(instruction) = self.cursor.filter(|_| self.cursor != stop) {
-            for (_, written) in fixup.physical_operands(instruction).filter(|(operand, _)| operand.is_def()) {
-                self.live.retain(|&reg| !written.covers(reg));
+    /// What is live around the instructions from `first` to `last`, of one block.
+    pub fn around(&self, first: InstructionId, last: InstructionId) -> Crossing {
+        let (world, numbering) = (self.world, Numbering::of(self.world));
+        let (block, start, end) =
+            (numbering.order.block(first), ProgramPoint::Early(first), ProgramPoint::After(last));
+        let is_scc_live = PhysicalRange::of(world, PhysReg::SCC).is_live_at(end);
+        let mut crossing = Crossing { is_scc_live, before: Vec::new(), after: Vec::new() };
+        let owned = &self.owned[self.owned.partition_point(|&(owner, _)| owner < block)..];
+        for &(_, unit) in owned.iter().take_while(|&&(owner, _)| owner == block) {
+            let Some(entity) = world.resource::<UnitRanges>().entity(unit) else { continue };
+            let range: &LiveRange = world.component(entity);
+            let (before, after) = (numbering.segment_before(range, start), numbering.segment_at(range, end));
+            let name = |segment| self.name(block, unit, segment);
+            if let Some(reg) = before.and_then(name).filter(|reg| !crossing.before.contains(reg)) {
+                crossing.before.push(reg);
             }
-            fixup
-                .physical_operands(instruction)
-                .filter(|(operand, _)| operand.reads_value())
-                .for_each(|(_, reg)| self.add(reg));
-            self.cursor = fixup.order().previous(instruction);
+            if let Some(reg) = after.and_then(name) {
+                match crossing.after.iter_mut().find(|(known, _)| *known == reg) {
+                    Some((_, is_written)) => *is_written |= before != after,
+                    None => crossing.after.push((reg, before != after)),
+                }
+            }
+        }
+        crossing
+    }
+
+    /// The register as which a unit is last read in a segment, or leaves the block. A copy needs a name.
+    fn name(&self, block: BlockId, unit: RegUnit, segment: &Segment) -> Option<PhysReg> {
+        let holds_unit = |reg: &PhysReg| reg.units().any(|own| own == unit);
+        match segment.end {
+            ProgramPoint::Early(reader) | ProgramPoint::Late(reader) | ProgramPoint::After(reader) => {
+                let operands = self.world.resource::<DefUse>().operands(reader).filter_map(Named::register);
+                operands
+                    .filter(RegisterOperand::reads_value)
+                    .filter_map(|it| it.physical_reg())
+                    .find(holds_unit)
+            }
+            ProgramPoint::Entry(_) | ProgramPoint::Exit(_) => {
+                let successors = self.world.successors(block).iter();
+                successors.flat_map(|next| live_ins(self.world, next.block)).find(holds_unit)
+            }
         }
     }
+}
+
+fn live_ins(world: &World, block: BlockId) -> impl Iterator<Item = PhysReg> {
+    world.component::<PhysicalLiveIns>(world.block_entity(block)).0.iter().map(|&(reg, _)| reg)
 }
 
 impl Fixup<'_> {
@@ -116,7 +136,7 @@ impl Fixup<'_> {
             let value = save(self, places.before, reg);
             self.emit(places.body_start, Opcode::COPY, [write(reg), read(value)]);
         }
-        let place = |reg| if crossing.before.contains(&reg) { places.before } else { places.body_end };
-        crossing.after.iter().map(|&reg| (reg, save(self, place(reg), reg))).collect()
+        let place = |is_written| if is_written { places.body_end } else { places.before };
+        crossing.after.iter().map(|&(reg, is_written)| (reg, save(self, place(is_written), reg))).collect()
     }
 }

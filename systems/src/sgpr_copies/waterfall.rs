@@ -7,23 +7,23 @@
 //! rest:   restore $scc and $exec
 //! ```
 //!
-//! Each block is split from its end backwards, so that no instruction changes block twice, and so
-//! that the liveness of physical registers comes with the same walk.
+//! Each block is split from its end backwards, so that no instruction changes block twice.
+
+use std::cmp::Reverse;
 
 use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
-use wavelift_components::target::{Bank, Opcode, PhysReg, opcode, reg_class};
+use wavelift_components::target::{Bank, Opcode, opcode, reg_class};
 use wavelift_components::{
-    BlockId, InstructionId, Operand, ProgramPoint, ReadFunction, RegisterOperand, Successor, VirtualReg,
+    BlockId, InstructionId, Operand, ReadFunction, RegisterOperand, Successor, VirtualReg,
 };
 
-use super::carried::LiveRegisters;
+use super::carried::{Crossing, Crossings};
 use super::classes::{FIRST_LANE, dwords, in_sequence};
 use super::first_lane::{READ_FIRST_LANE, dwords_of};
 use super::fixup::{Fixup, Place, edit, read, reread, write};
 use super::scalar_operands::Misfit;
 use crate::analysis::Analyses;
-use crate::liveness::PhysicalRange;
 
 const CERTAIN: u32 = 0x8000_0000;
 
@@ -45,52 +45,45 @@ pub fn build_waterfall_loops(world: &mut World) {
         if wrapped.is_empty() {
             return;
         }
-        wrapped.sort_unstable();
-        let mut blocks: Vec<_> = wrapped.iter().map(|&instruction| fixup.block(instruction)).collect();
-        blocks.sort_unstable();
-        blocks.dedup();
-        let lasts: Vec<_> = wrapped
-            .iter()
-            .map(|&instruction| fixup.extent(instruction).map_or(instruction, |(_, last)| last))
-            .collect();
-        let is_scc_live: Vec<_> = fixup.ask(Analyses::PhysicalLiveness, |world| {
-            let scc = PhysicalRange::of(world, PhysReg::SCC);
-            lasts.into_iter().map(|last| scc.is_live_at(ProgramPoint::After(last))).collect()
+        wrapped.sort_unstable_by_key(|&id| (fixup.block(id), Reverse(fixup.order().label(id))));
+        wrapped.dedup();
+        let extents: Vec<_> = wrapped.iter().map(|&instruction| fixup.extent(instruction)).collect();
+        let loops: Vec<_> = fixup.ask(Analyses::PhysicalLiveness, |world| {
+            let crossings = Crossings::of(world);
+            let plan = |(first, last)| Loop { first, last, crossing: crossings.around(first, last) };
+            extents.into_iter().map(|extent| extent.map(plan)).collect()
         });
-        for block in blocks {
-            fixup.split_block(block, &wrapped, &is_scc_live);
+        let blocks: Vec<_> = wrapped.iter().map(|&instruction| fixup.block(instruction)).collect();
+        for ((instruction, block), plan) in wrapped.into_iter().zip(blocks).zip(loops) {
+            // An earlier loop may have taken a part of this one's body away.
+            match plan.filter(|plan| fixup.block(plan.last) == block) {
+                Some(plan) => fixup.wrap(instruction, &plan),
+                None => {
+                    fixup.refuse(instruction, "it needs a waterfall loop, which cannot be put around it here")
+                }
+            }
         }
     });
 }
 
+/// The body of a loop that is yet to be built.
+struct Loop {
+    first: InstructionId,
+    last: InstructionId,
+    crossing: Crossing,
+}
+
 impl Fixup<'_> {
-    /// `is_scc_live` says for each of `wrapped` whether `$scc` is read after its loop.
-    fn split_block(&mut self, block: BlockId, wrapped: &[InstructionId], is_scc_live: &[bool]) {
-        let mut live = LiveRegisters::at_end(self, block);
-        let places = self
-            .order()
-            .of_block(block)
-            .rev()
-            .filter_map(|instruction| wrapped.binary_search(&instruction).ok());
-        for (instruction, is_scc_live) in
-            places.map(|place| (wrapped[place], is_scc_live[place])).collect::<Vec<_>>()
-        {
-            let Some((first, last)) = self.extent(instruction).filter(|_| self.block(instruction) == block)
-            else {
-                return self
-                    .refuse(instruction, "it needs a waterfall loop, which cannot be put around it here");
-            };
-            log::trace!("the {} {instruction:?} gets a waterfall loop", self.opcode(instruction).name());
-            let crossing = live.cross(self, first, last);
-            let places = self.split_around(instruction, first, last);
-            if is_scc_live {
-                self.carry_scc(&places);
-            }
-            let carried = self.save_registers(&crossing, &places);
-            self.build_loop(instruction, &places);
-            for (reg, value) in carried {
-                self.emit(places.after, Opcode::COPY, [write(reg), read(value)]);
-            }
+    fn wrap(&mut self, instruction: InstructionId, Loop { first, last, crossing }: &Loop) {
+        log::trace!("the {} {instruction:?} gets a waterfall loop", self.opcode(instruction).name());
+        let places = self.split_around(instruction, *first, *last);
+        if crossing.is_scc_live {
+            self.carry_scc(&places);
+        }
+        let carried = self.save_registers(crossing, &places);
+        self.build_loop(instruction, &places);
+        for (reg, value) in carried {
+            self.emit(places.after, Opcode::COPY, [write(reg), read(value)]);
         }
     }
 

@@ -37,6 +37,15 @@ fn fixed_registers_count_while_they_are_live() {
 }
 
 #[test]
+fn fixed_registers_count_in_a_block_that_they_only_pass_through() {
+    let (set, read) = (repeat(8, "S_NOP 0, implicit-def $vgpr#"), repeat(8, "S_NOP 0, implicit $vgpr#"));
+    let live_ins = "liveins: $vgpr0_vgpr1_vgpr2_vgpr3_vgpr4_vgpr5_vgpr6_vgpr7";
+    let body = format!("{set}bb.1:\n{live_ins}\nS_NOP 0, implicit-def %v:vgpr_32\nbb.2:\n{live_ins}\n{read}");
+    assert_eq!(shortage("gfx1030", &vgprs(8), &body), Some((File::Vgpr, 8)));
+    assert_eq!(shortage("gfx1030", &vgprs(16), &body), None);
+}
+
+#[test]
 fn pressure_alone_is_no_shortage() {
     let body = repeat(60, "S_NOP 0, implicit-def %v#:vgpr_32") + &repeat(60, "S_NOP 0, implicit %v#");
     assert_eq!(shortage("gfx1030", &vgprs(8), &body), None);
