@@ -2,8 +2,8 @@
 
 use wavelift_systems::schedule::ScheduleOptions;
 use wavelift_systems::{
-    allocate, analysis, check, dag, edit, flow, liveness, motion, points, pressure, region, remat, reorder,
-    schedule, sgpr_copies, stage, vgpr_live_range,
+    allocate, analysis, check, dag, debug_values, edit, flow, liveness, motion, points, pressure, region,
+    remat, reorder, schedule, sgpr_copies, stage, vgpr_live_range,
 };
 
 use crate::Pipeline;
@@ -18,7 +18,7 @@ impl Pipeline {
     pub fn fix_sgpr_copies() -> Self {
         Self::default()
             .then("require-ssa", stage::require_ssa)
-            .then("index-uses", sgpr_copies::index_uses)
+            .then("index-uses", (sgpr_copies::index_uses, debug_values::note_debug_values))
             .then("find-illegal-copies", sgpr_copies::find_illegal_copies)
             .then("lane-writes", sgpr_copies::fix_lane_writes)
             .then("choose-lowerings", sgpr_copies::choose_lowerings)
@@ -32,7 +32,7 @@ impl Pipeline {
             .then("settle-phis", sgpr_copies::settle_phis)
             .then("pin-loop-exits", sgpr_copies::pin_loop_exit_copies)
             .then("merge-m0", sgpr_copies::merge_m0_initialisations)
-            .then("drop-index", sgpr_copies::drop_index)
+            .then("drop-index", (debug_values::drop_stale_debug_values, sgpr_copies::drop_index))
             .then("require-own-release", stage::require_own_release)
     }
 
@@ -78,7 +78,7 @@ impl Pipeline {
         Self::default()
             .with_resource(options)
             .then("require-pre-allocation", stage::require_pre_allocation)
-            .then("index-uses", edit::index_uses)
+            .then("index-uses", (edit::index_uses, debug_values::note_debug_values))
             .then("keep-live-scc", schedule::keep_live_scc)
             .then("remember", check::remember_function)
             .then("kill-flags", reorder::drop_kill_flags)
@@ -92,7 +92,10 @@ impl Pipeline {
             .then("move-for-waves", motion::gain_waves)
             .then("remat-for-waves", remat::gain_waves)
             .then("hide-latency", schedule::hide_latency)
-            .then("finish", (analysis::catch_up, schedule::finish_scheduling))
+            .then(
+                "finish",
+                (debug_values::drop_stale_debug_values, analysis::catch_up, schedule::finish_scheduling),
+            )
             .then("allocator-room", (analysis::catch_up, schedule::check_room))
             .then("check", check::check_function)
     }

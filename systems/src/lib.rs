@@ -29,6 +29,8 @@ pub mod derived;
 
 pub mod edit;
 
+pub mod debug_values;
+
 // Analyses.
 pub mod flow;
 

@@ -18,7 +18,7 @@ use wavelift::systems::points::{Numbering, Positions};
 use wavelift::systems::region::RegionCode;
 use wavelift::systems::uses::DefUse;
 use wavelift::systems::verify::verify;
-use wavelift_tests::mir::{kernel, load};
+use wavelift_tests::mir::{kernel, load, printed_instructions, verified};
 
 use crate::{Dice, analysed, find, regions, repeat};
 
@@ -210,4 +210,28 @@ fn the_verifier_finds_planted_faults() {
         world.get_mut::<LiveRange>(range).unwrap().segments.pop();
     };
     assert!(fault(shorten).contains("live range 1 was kept as"));
+}
+
+#[test]
+fn a_debug_value_of_scc_loses_its_location_with_the_write_that_it_showed() {
+    let body = "bb.0:
+        %s:sreg_32 = S_MOV_B32 1
+        S_CMP_EQ_U32 %s, 1, implicit-def $scc
+        DBG_VALUE $scc, 1
+        S_BARRIER
+        S_CMP_EQ_U32 %s, 2, implicit-def $scc
+        S_BARRIER
+        DBG_VALUE $scc, 2
+        %t:sreg_32 = S_ADD_I32 %s, 3, implicit-def dead $scc
+        S_ENDPGM 0, implicit %t";
+    let hoist = |world: &mut World| {
+        let (add, debug) = (find(world, "S_ADD_I32").1, find(world, "DBG_VALUE $scc, 2").1);
+        world.insert_before(debug, add);
+    };
+    let pipeline = Pipeline::schedule(Default::default()).insert_after("begin", "hoist", hoist);
+    let mut world = load("gfx900", &kernel("", body));
+    verified(pipeline.unwrap()).run(&mut world);
+    let mut printed = printed_instructions(&world);
+    printed.retain(|line| line.contains("DBG_VALUE"));
+    assert_eq!(printed, ["DBG_VALUE $scc, 1", "DBG_VALUE $noreg, 2"]);
 }
