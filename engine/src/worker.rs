@@ -25,7 +25,11 @@ pub struct Worker {
 impl Worker {
     /// A worker for `pipeline`.
     pub fn new(pipeline: Pipeline) -> Self {
-        Self { world: World::new(), schedule: pipeline.build(), pipeline }
+        let (mut world, mut schedule) = (World::new(), pipeline.build());
+        // This registers the resources that the steps name, so that loading can reserve their entities.
+        pipeline.prepare(&mut world);
+        schedule.initialize(&mut world).expect("steps in a row have an order");
+        Self { pipeline, world, schedule }
     }
 
     /// Empties the world, has `load` put a function in it, and runs the pipeline.

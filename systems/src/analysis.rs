@@ -66,6 +66,15 @@ impl Analyses {
     }
 }
 
+/// Has regions begin with empty, stale results of all their analyses. Otherwise each new result moves all regions
+/// to another table, and the tables that they leave keep their size.
+pub fn share_one_region_table(world: &mut World) {
+    // These fail only in a world that has had regions or this call already.
+    _ = world.try_register_required_components::<region::Region, region::RegionLiveness>();
+    _ = world.try_register_required_components::<region::Region, pressure::Values>();
+    _ = world.try_register_required_components::<region::Region, dag::Dag>();
+}
+
 /// Brings every analysis up to date, for passes that edit and look again.
 pub fn refresh(world: &mut World) {
     Analyses::All.refresh(world);

@@ -60,7 +60,6 @@ impl<'a> RangeBuilder<'a> {
         self.sort_accesses();
         let Self { numbering, solver, accesses, reads_at_exits, segments } = self;
         let blocks = numbering.blocks;
-        let in_one_block = |one: &PlacedAccess, other: &PlacedAccess| one.place.0 == other.place.0;
         let block_of = |accesses: &[PlacedAccess]| blocks.blocks()[accesses[0].place.0 as usize];
         segments.clear();
 
@@ -90,6 +89,52 @@ impl<'a> RangeBuilder<'a> {
         LiveRange { segments: SmallVec::from_slice(segments) }
     }
 
+    /// As [`Self::finish`] with `needs_write`, for accesses that have only changed places within their blocks
+    /// since they gave `old`. If each block still needs what entered it, the blocks between need no walk.
+    pub fn finish_reordered(&mut self, old: &LiveRange) -> LiveRange {
+        self.sort_accesses();
+        let Self { numbering: Numbering { order, blocks }, accesses, segments, .. } = self;
+        let rank = |segment: &Segment| match segment.start {
+            ProgramPoint::Entry(block) | ProgramPoint::Exit(block) => blocks.rank(block),
+            ProgramPoint::Early(id) | ProgramPoint::Late(id) | ProgramPoint::After(id) => {
+                blocks.rank(order.block(id))
+            }
+        };
+        let mut rest = &old.segments[..];
+        segments.clear();
+        for accesses in accesses.chunk_by_mut(in_one_block) {
+            let here = accesses[0].place.0;
+            let (earlier, onwards) = rest.split_at(rest.iter().take_while(|it| rank(it) < here).count());
+            let (own, later) = onwards.split_at(onwards.iter().take_while(|it| rank(it) == here).count());
+            rest = later;
+            let entering = own.first().filter(|first| matches!(first.start, ProgramPoint::Entry(_)));
+            let leaving = own.last().filter(|last| matches!(last.end, ProgramPoint::Exit(_)));
+            let [entry, exit] = [entering, leaving].map(|end| end.map_or(LaneMask::NONE, |end| end.lanes));
+            // Which lanes an `undef` write leaves without a value depends on the order.
+            let loses_lanes = accesses.iter().any(|placed| placed.access.killed != placed.access.written);
+            let effect = effect_of(accesses);
+            if loses_lanes || effect.exposed | exit & !effect.killed != entry {
+                return self.finish(true);
+            }
+            segments.extend_from_slice(earlier);
+            match entering.filter(|_| entering == leaving) {
+                // It may run on through later blocks.
+                Some(&throughout) => segments.push(throughout),
+                None => add_block(
+                    segments,
+                    blocks.blocks()[here as usize],
+                    BlockLanes { entry, exit },
+                    accesses,
+                    false,
+                ),
+            }
+        }
+        segments.extend_from_slice(rest);
+        self.accesses.clear();
+        self.reads_at_exits.clear();
+        LiveRange { segments: SmallVec::from_slice(&self.segments) }
+    }
+
     /// Puts the accesses in order, one for each instruction.
     #[inline]
     fn sort_accesses(&mut self) {
@@ -108,6 +153,11 @@ impl<'a> RangeBuilder<'a> {
             is_same
         });
     }
+}
+
+#[inline]
+fn in_one_block(one: &PlacedAccess, other: &PlacedAccess) -> bool {
+    one.place.0 == other.place.0
 }
 
 #[inline]

@@ -171,9 +171,9 @@ fn stale_units(changes: &[Change], uses: &DefUse) -> Option<BitVec> {
             Change::Rewritten(instruction) | Change::Moved(instruction) | Change::Reordered(instruction) => {
                 for named in uses.operands(instruction) {
                     match named {
-                        Named::Register(operand) => mark(operand.reg),
+                        Named::Register(operand) if named.is_listed() => mark(operand.reg),
                         Named::Mask(_) => return None,
-                        Named::Block(_) | Named::Other => {}
+                        Named::Register(_) | Named::Block(_) | Named::Other => {}
                     }
                 }
             }

@@ -46,21 +46,31 @@ pub fn update_live_ranges(
         return;
     }
     let mut builder = RangeBuilder::new(&graph, points.numbering());
-    let mut build = |index: usize| {
+    let mut build = |index: usize, reordered: Option<&LiveRange>| {
         let reg = VirtualReg(index as u32);
-        plain_range(&uses, points.numbering().order, reg)
-            .unwrap_or_else(|| range_of(&mut builder, &uses, reg))
+        plain_range(&uses, points.numbering().order, reg).unwrap_or_else(|| {
+            add_accesses(&mut builder, &uses, reg);
+            match reordered {
+                Some(old) => builder.finish_reordered(old),
+                None => builder.finish(true),
+            }
+        })
     };
     let old = |reg: VirtualReg| ranges.get(*known.get(reg.index())?).ok();
     let stale = changes.map_or_else(
-        || vec![true; known.len()],
+        || vec![Staleness::Edited; known.len()],
         |changes| stale_registers(changes, &uses, points.numbering(), old),
     );
-    let rebuilt = (0..known.len()).filter(|&index| stale[index]).map(|index| (known[index], build(index)));
     // A range that comes out the same keeps its tick, so that nothing else looks stale.
-    let changed: Vec<_> = rebuilt.filter(|(entity, range)| ranges.get(*entity).ok() != Some(range)).collect();
+    let rebuild = |index: usize| {
+        let old = ranges.get(known[index]).ok();
+        let range = build(index, old.filter(|_| stale[index] == Staleness::Reordered));
+        (old != Some(&range)).then_some((known[index], range))
+    };
+    let changed: Vec<_> =
+        (0..known.len()).filter(|&index| stale[index] != Staleness::Fresh).filter_map(rebuild).collect();
     let new: Vec<_> = (known.len()..uses.register_count())
-        .map(|index| (build(index), OfRegister(VirtualReg(index as u32))))
+        .map(|index| (build(index, None), OfRegister(VirtualReg(index as u32))))
         .collect();
     if entities.is_none() || !changed.is_empty() || !new.is_empty() {
         output.write_with(move |world| store(world, changed, new));
@@ -78,18 +88,27 @@ fn store(world: &mut World, changed: Vec<(Entity, LiveRange)>, new: Vec<(LiveRan
     }
 }
 
+/// What has happened to a register's operands since its range was made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Staleness {
+    Fresh,
+    /// They have only changed places within their blocks.
+    Reordered,
+    Edited,
+}
+
 fn stale_registers<'a>(
     changes: &[Change],
     uses: &DefUse,
     numbering: Numbering,
     old: impl Fn(VirtualReg) -> Option<&'a LiveRange>,
-) -> Vec<bool> {
-    let mut stale = vec![false; uses.register_count()];
+) -> Vec<Staleness> {
+    let mut stale = vec![Staleness::Fresh; uses.register_count()];
     let named = |instruction| uses.operands(instruction).filter_map(|named| named.register()?.virtual_reg());
     for &change in changes {
         match change {
             Change::Rewritten(instruction) | Change::Moved(instruction) => {
-                named(instruction).for_each(|reg| stale[reg.index()] = true)
+                named(instruction).for_each(|reg| stale[reg.index()] = Staleness::Edited)
             }
             // The longest ranges pass through most blocks that read them, in whatever order.
             Change::Reordered(instruction) => {
@@ -97,12 +116,17 @@ fn stale_registers<'a>(
                 for reg in named(instruction) {
                     let is_written_here =
                         || uses.definition(reg).is_some_and(|writer| numbering.order.block(writer) == block);
-                    stale[reg.index()] = stale[reg.index()]
-                        || is_written_here()
-                        || !old(reg).is_some_and(|range| spans(range, block, numbering));
+                    if stale[reg.index()] == Staleness::Fresh
+                        && (is_written_here()
+                            || !old(reg).is_some_and(|range| spans(range, block, numbering)))
+                    {
+                        stale[reg.index()] = Staleness::Reordered;
+                    }
                 }
             }
-            Change::Register(Reg::Virtual(reg)) | Change::Class(reg) => stale[reg.index()] = true,
+            Change::Register(Reg::Virtual(reg)) | Change::Class(reg) => {
+                stale[reg.index()] = Staleness::Edited
+            }
             Change::Register(Reg::Physical(_)) | Change::Block(_) => {}
         }
     }
@@ -143,7 +167,7 @@ fn plain_range(uses: &DefUse, order: &InstructionOrder, reg: VirtualReg) -> Opti
     Some(LiveRange { segments: [segment].into() })
 }
 
-fn range_of(builder: &mut RangeBuilder, uses: &DefUse, reg: VirtualReg) -> LiveRange {
+fn add_accesses(builder: &mut RangeBuilder, uses: &DefUse, reg: VirtualReg) {
     for Occurrence { instruction, operand, .. } in uses.definitions(reg) {
         if !uses.is_debug(instruction) {
             let written = uses.lanes(reg, operand.sub);
@@ -164,5 +188,4 @@ fn range_of(builder: &mut RangeBuilder, uses: &DefUse, reg: VirtualReg) -> LiveR
             builder.add_read_at_exit(from, read);
         }
     }
-    builder.finish(true)
 }

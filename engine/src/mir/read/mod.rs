@@ -105,6 +105,7 @@ pub(super) fn load(
     world.insert_resource(keys.frame);
     note_unknown(world, source, &unknown_names);
     let instruction_count = staging.instructions.len();
+    world.register_component::<Document>();
     staging.spawn(world, registers, next_number);
     let document = Document {
         whole,

@@ -3,12 +3,14 @@
 use std::ops::Range;
 
 use bevy_ecs::prelude::*;
+use bevy_ecs::resource::{IS_RESOURCE, IsResource};
 use wavelift_components::target::{OpcodeFlags, OpcodeRoles};
 use wavelift_components::{
-    AccessFlags, AddressSpace, Annotations, Block, Instruction, InstructionId, InstructionOrder, Layout,
-    MemoryAccess, MemoryFacts, Operand, OperandOf, Operands, Origin, PhysicalLiveIns, Registers, Successors,
-    VirtualRegister,
+    AccessFlags, AddressSpace, Annotations, Block, Function, Instruction, InstructionId, InstructionOrder,
+    Layout, MemoryAccess, MemoryFacts, Operand, OperandOf, Operands, Origin, PhysicalLiveIns, Registers,
+    Successors, VirtualRegister,
 };
+use wavelift_systems::analysis;
 
 const SHORT_POINTERS: [AddressSpace; 4] =
     [AddressSpace::LOCAL, AddressSpace::REGION, AddressSpace::PRIVATE, AddressSpace::CONSTANT_32_BIT];
@@ -70,10 +72,14 @@ impl Staging {
     /// Fills a world in which a function has just been begun.
     pub fn spawn(mut self, world: &mut World, registers: Vec<VirtualRegister>, next_register_number: u32) {
         self.drop_false_memory_facts();
-        let entities = world.spawn_batch(registers).collect();
+        reserve_resource_entities(world);
+        analysis::share_one_region_table(world);
+        // The passes on SSA form mostly add nothing.
+        let may_grow = world.resource::<Function>().is_ssa != Some(true);
+        let entities = world.spawn_batch(with_spare_rows(registers.into_iter(), may_grow)).collect();
         world.insert_resource(Registers { entities, next_number: next_register_number });
 
-        let instructions = self.spawn_instructions(world);
+        let instructions = self.spawn_instructions(world, may_grow);
         let mut sequence = InstructionOrder::with_capacity(instructions.len() + instructions.len() / 4);
         self.blocks.iter().for_each(|_| sequence.add_block());
         for (staged, entity) in self.instructions.iter().zip(instructions) {
@@ -119,7 +125,7 @@ impl Staging {
         }
     }
 
-    fn spawn_instructions(&self, world: &mut World) -> Vec<Entity> {
+    fn spawn_instructions(&self, world: &mut World, may_grow: bool) -> Vec<Entity> {
         // Instructions and operands point at each other, so the first spawned are linked afterwards.
         let bundles = self.instructions.iter().enumerate().map(|(index, staged)| {
             (
@@ -130,7 +136,7 @@ impl Staging {
                 staged.origin,
             )
         });
-        let instructions: Vec<Entity> = world.spawn_batch(bundles).collect();
+        let instructions: Vec<Entity> = world.spawn_batch(with_spare_rows(bundles, may_grow)).collect();
         let mut owner = 0;
         let bundles = self.operands.iter().enumerate().map(|(index, &operand)| {
             while self.instructions[owner].operands.end <= index {
@@ -138,7 +144,7 @@ impl Staging {
             }
             (operand, OperandOf(instructions[owner]))
         });
-        let operands: Vec<Entity> = world.spawn_batch(bundles).collect();
+        let operands: Vec<Entity> = world.spawn_batch(with_spare_rows(bundles, may_grow)).collect();
         let mut lists = world.query::<&mut Operands>();
         let mut lists = lists.query_mut(world);
         for (staged, &instruction) in self.instructions.iter().zip(&instructions) {
@@ -146,5 +152,25 @@ impl Staging {
             list.0.extend_from_slice(&operands[staged.operands.clone()]);
         }
         instructions
+    }
+}
+
+/// Has a batch reserve an eighth more rows than it fills. In a full table, the first entity that a pass adds
+/// would copy all others to one of twice the size.
+fn with_spare_rows<T>(bundles: impl ExactSizeIterator<Item = T>, may_grow: bool) -> impl Iterator<Item = T> {
+    let spare = if may_grow { bundles.len() / 8 } else { 0 };
+    // A batch reserves by its upper bound.
+    bundles.chain((0..spare).filter_map(|_| None))
+}
+
+/// Gives each resource that the world knows of an entity ahead of the function's. A resource is kept in a
+/// sparse set, which takes and clears four bytes for every entity that is older than its own.
+fn reserve_resource_entities(world: &mut World) {
+    let known = world.components().iter_registered();
+    let resources =
+        known.filter(|(_, info)| info.required_components().iter_ids().any(|id| id == IS_RESOURCE));
+    let missing = resources.map(|(id, _)| id).filter(|&id| world.resource_entities().get(id).is_none());
+    for id in missing.collect::<Vec<_>>() {
+        world.spawn(IsResource::new(id));
     }
 }
