@@ -1,5 +1,7 @@
 //! The proof that partners read equal values, worked back from the anchors with explicit work lists.
 
+use std::cell::OnceCell;
+
 use ahash::AHashSet;
 use wavelift_components::RegisterFlags;
 use wavelift_components::target::Opcode;
@@ -7,7 +9,7 @@ use wavelift_components::target::Opcode;
 use super::flow::Flow;
 use super::keys::{Key, Keys};
 use super::pairing::{Difference, Pair, Unpaired, difference};
-use super::recompute::{Reader, Rules, is_part_of_load};
+use super::recompute::{Reader, Rules, is_part_of_load, is_within_load};
 use super::report::{Side, Violation};
 use super::snapshot::{Kind, Snapshot, Step, StepOperand};
 use super::traits::Traits;
@@ -90,7 +92,11 @@ impl<'a> Proof<'a> {
         {
             return Err(self.after.blame(Side::After, new, difference));
         }
-        self.open_pairs.push((old, new));
+        self.prove_operands((old, new))
+    }
+
+    fn prove_operands(&mut self, pair: Pair) -> Result<(), Violation> {
+        self.open_pairs.push(pair);
         loop {
             if let Some(pair) = self.open_pairs.pop() {
                 self.compare_operands(pair)?;
@@ -130,12 +136,42 @@ impl<'a> Proof<'a> {
             self.rules.check_place(pair, false)?;
             self.prove_pair(pair)?;
         }
-        match unpaired.after.iter().find(|&&new| self.originals[new as usize] == NO_STEP) {
-            Some(&new) => {
-                Err(self.after.blame(Side::After, new, "is a new load that nothing reads, and may fault"))
-            }
-            None => Ok(()),
+        let fingerprints = OnceCell::new();
+        unpaired.after.iter().rev().try_for_each(|&new| self.check_unused_load(new, &fingerprints))
+    }
+
+    /// A copy of a load that only serves dead code is harmless if it reads what an earlier load did.
+    fn check_unused_load(
+        &mut self,
+        index: u32,
+        fingerprints: &OnceCell<[Keys<'a>; 2]>,
+    ) -> Result<(), Violation> {
+        if self.originals[index as usize] != NO_STEP {
+            return Ok(());
         }
+        let (before, after, new) = (self.before, self.after, self.after.step(index));
+        let covers = |old: &Step| {
+            difference(before, old, after, new).is_none() || is_within_load((before, old), (after, new))
+        };
+        let is_named_alike = |old: &Step| {
+            let mut slots = before.slots_of(old).iter().zip(after.slots_of(new));
+            slots.all(|(old, new)| {
+                !old.is_read() || !old.is_virtual() || before.name_of(old) == after.name_of(new)
+            })
+        };
+        let keys = fingerprints
+            .get_or_init(|| [self.old, self.new].map(|values| Keys::by_fingerprint(values, self.flow)));
+        let key = Key { results: true, sources: true, memory: false };
+        let candidates = before.steps.iter().zip(0..).filter(|(old, _)| {
+            old.is(Traits::MAY_FAULT) && self.rules.is_no_earlier(old, new) && covers(old)
+        });
+        let likeness =
+            |&(old, at): &(&Step, u32)| (keys[0].of(at, key) == keys[1].of(index, key), is_named_alike(old));
+        let Some((_, old)) = candidates.max_by_key(likeness) else {
+            return Err(after.blame(Side::After, index, "is a new load that nothing reads, and may fault"));
+        };
+        self.rules.check_place((old, index), true)?;
+        self.prove_operands((old, index))
     }
 
     #[inline]

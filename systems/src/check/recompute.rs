@@ -65,7 +65,7 @@ impl<'a> Rules<'a> {
         }
     }
 
-    fn is_no_earlier(&self, old: &Step, new: &Step) -> bool {
+    pub fn is_no_earlier(&self, old: &Step, new: &Step) -> bool {
         self.flow.precedes(old.block, new.block)
             || old.block == new.block && old.stretch <= new.stretch && old.epoch <= new.epoch
     }
@@ -163,18 +163,26 @@ fn is_read_by_lane(code: &Snapshot, slot: u32, is_mask: bool) -> bool {
 /// Whether `new` is a scalar load of some of the dwords of `old`, such that the given lanes of their
 /// results come from the same address if their other operands are equal.
 pub(super) fn is_part_of_load(old: (&Snapshot, &Step), new: (&Snapshot, &Step), lanes: (u8, u8)) -> bool {
-    let (Some(wide), Some(narrow)) = (ScalarLoad::of(old.0, old.1), ScalarLoad::of(new.0, new.1)) else {
-        return false;
-    };
+    start_within_load(old, new).is_some_and(|start| start == 2 * (i64::from(lanes.0) - i64::from(lanes.1)))
+}
+
+/// The same, whichever of those dwords it loads.
+pub(super) fn is_within_load(old: (&Snapshot, &Step), new: (&Snapshot, &Step)) -> bool {
+    start_within_load(old, new).is_some()
+}
+
+/// The first of the bytes of `old` that `new` loads, if it loads no others.
+fn start_within_load(old: (&Snapshot, &Step), new: (&Snapshot, &Step)) -> Option<i64> {
+    let (wide, narrow) = (ScalarLoad::of(old.0, old.1)?, ScalarLoad::of(new.0, new.1)?);
     let (old_slots, new_slots) = (old.0.slots_of(old.1), new.0.slots_of(new.1));
     let is_kept =
         |index| index == wide.offset_index || is_alike(old.0, &old_slots[index], new.0, &new_slots[index]);
-    wide.offset_index == narrow.offset_index
+    let is_within = wide.offset_index == narrow.offset_index
         && old_slots.len() == new_slots.len()
         && (1..old_slots.len()).all(is_kept)
         && wide.bytes.start <= narrow.bytes.start
-        && narrow.bytes.end <= wide.bytes.end
-        && wide.bytes.start + 2 * i64::from(lanes.0) == narrow.bytes.start + 2 * i64::from(lanes.1)
+        && narrow.bytes.end <= wide.bytes.end;
+    is_within.then_some(narrow.bytes.start - wide.bytes.start)
 }
 
 struct ScalarLoad {

@@ -140,6 +140,27 @@ fn loads_must_be_invariant_and_dominated() {
 }
 
 #[test]
+fn a_copy_of_a_load_that_only_dead_code_reads_must_not_fault_either() {
+    let load = "%a:vgpr_32 = GLOBAL_LOAD_DWORD_SADDR %p, %v, 0, 0, implicit $exec :: (invariant load (s32), addrspace 1)";
+    let (copy, dead) = (load.replace("%a", "%c"), "%b:vgpr_32 = V_NOT_B32_e32 %a, implicit $exec");
+    let served = dead.replace("%a", "%c");
+    let before = [load, "keep %a", IF, dead, END_IF];
+    accepts(&before, &[load, "keep %a", IF, &copy, &served, END_IF]);
+    rejects(&before, &[load, "keep %a", IF, &copy.replace("%v", "%w"), &served, END_IF], "reads %w");
+    rejects(&before, &[load, "keep %a", IF, &copy.replace("%v, 0", "%v, 4"), &served, END_IF], "may fault");
+    rejects(&[IF, load, "keep %a", END_IF], &[IF, load, "keep %a", END_IF, &copy], "may fault");
+
+    let wide = "%a:sgpr_128 = S_LOAD_DWORDX4_IMM %p, 16, 0 :: (invariant load (s128), addrspace 4)";
+    let part = |at| {
+        format!(
+            "bb.1:\n%c:sreg_32_xm0_xexec = S_LOAD_DWORD_IMM %p, {at}, 0 :: (invariant load (s32), addrspace 4)"
+        )
+    };
+    accepts(&[wide, "bb.1:"], &[wide, &part(28)]);
+    rejects(&[wide, "bb.1:"], &[wide, &part(32)], "may fault");
+}
+
+#[test]
 fn mode_must_be_the_same() {
     let product = "%a:vgpr_32 = nofpexcept V_MUL_F32_e32 %v, %w, implicit $mode, implicit $exec";
     let set = "S_SETREG_IMM32_B32 3, 2049, implicit-def $mode, implicit $mode";

@@ -144,6 +144,23 @@ fn motion_agrees_on_kernels_with_misplaced_work() {
     assert!(count >= 50, "only {count} kernels had something moved");
 }
 
+/// In these, loads are recomputed for dead code, and in the last one their addresses too.
+#[test]
+fn copies_of_loads_for_dead_code_are_proven() {
+    let recipes = [1127, 1708].map(|seed| Recipe { vgpr_limit: Some(16), ..Recipe::misplaced(seed, 60) });
+    for recipe in
+        recipes.into_iter().chain([Recipe { has_misplaced_work: true, ..Recipe::for_allocation(450, 50) }])
+    {
+        let mut world = load(recipe.gpu, &recipe.text());
+        schedule().run(&mut world);
+        assert!(
+            !world.resource::<Diagnostics>().has_failed(),
+            "{recipe:?}: {:?}",
+            world.resource::<Diagnostics>()
+        );
+    }
+}
+
 /// Agreement means something only if the stores of generated kernels show a wrong order.
 #[test]
 fn blocks_in_which_a_read_has_passed_a_write_are_caught() {
