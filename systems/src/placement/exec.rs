@@ -32,12 +32,12 @@ pub(crate) struct ExecMasks {
     at_exit: Vec<MaskId>,
 }
 
-/// How a loop's header is taken to run, compared with the loop's entry.
+/// Which lanes a loop's header is taken to run, compared with the loop's entry.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Guess {
-    SameLanes,
-    FewerLanes,
-    AnyLanes,
+    Same,
+    Fewer,
+    Any,
 }
 
 /// How a mask came about, where that tells what a join restores.
@@ -66,8 +66,8 @@ impl ExecMasks {
             terminators.any(|node| node.traits.contains(Traits::WRITES_EXEC))
         };
         let guess = |id| match latches(linear, graph, id).any(|latch| ends_turn(&latch)) {
-            true => Guess::FewerLanes,
-            false => Guess::SameLanes,
+            true => Guess::Fewer,
+            false => Guess::Same,
         };
         let mut guesses: Vec<_> = (0..linear.loops.count()).map(LoopId::new).map(guess).collect();
         for _ in 0..MAX_GUESSES {
@@ -76,7 +76,7 @@ impl ExecMasks {
                 return walk.masks;
             }
         }
-        Walk::through(linear, graph, &vec![Guess::AnyLanes; guesses.len()]).masks
+        Walk::through(linear, graph, &vec![Guess::Any; guesses.len()]).masks
     }
 
     /// What the instruction at a position runs under.
@@ -152,8 +152,8 @@ impl<'a, 'w> Walk<'a, 'w> {
             for back in latches(self.linear, self.graph, id).map(|latch| self.masks.at_exit(latch)) {
                 let is_within = self.masks.contains(entry, back);
                 *guess = match *guess {
-                    Guess::SameLanes if back != entry && is_within => Guess::FewerLanes,
-                    Guess::SameLanes | Guess::FewerLanes if !is_within => Guess::AnyLanes,
+                    Guess::Same if back != entry && is_within => Guess::Fewer,
+                    Guess::Same | Guess::Fewer if !is_within => Guess::Any,
                     _ => continue,
                 };
                 are_right = false;
@@ -187,9 +187,9 @@ impl<'a, 'w> Walk<'a, 'w> {
         let entry = entry.unwrap_or_else(|| self.add(None, Origin::Other));
         let Some(id) = loops.innermost(block).filter(|&id| loops[id].header == block) else { return entry };
         let header = match guesses[id.index()] {
-            Guess::SameLanes => entry,
-            Guess::FewerLanes => self.add(Some(entry), Origin::Other),
-            Guess::AnyLanes => self.add(None, Origin::Other),
+            Guess::Same => entry,
+            Guess::Fewer => self.add(Some(entry), Origin::Other),
+            Guess::Any => self.add(None, Origin::Other),
         };
         self.loops[id.index()] = (entry, header);
         header
