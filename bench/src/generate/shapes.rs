@@ -150,7 +150,8 @@ pub fn scattered(kernel: &mut Kernel) {
             let mut terms = ballast.to_vec();
             while terms.len() < SCATTERED_LOADS && !kernel.is_full() {
                 let [term, other] = [0, 1].map(|slot| kernel.load(Buffer::Other, 2 * terms.len() + slot));
-                kernel.if_else(term, |kernel| kernel.store(other, 1));
+                let stored = [other].into_iter().chain(ballast.get(terms.len() % LASTING).copied());
+                kernel.if_else(term, |kernel| stored.for_each(|value| kernel.store(value, 1)));
                 terms.push(term);
             }
             store_sum(kernel, &terms);
