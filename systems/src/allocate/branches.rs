@@ -65,7 +65,7 @@ fn find(world: &World, uses: &DefUse, masking: InstructionId) -> Option<Fold> {
     let is_number = |id, index, number| {
         world.operand(world.order().entity(id), index) == Some(Operand::Immediate(number))
     };
-    let defined = |reg, opcode| uses.definition(reg).filter(|&id| uses.opcode(id) == opcode);
+    let defined = |reg, opcode| Some(uses.sole_definition(reg)?.0).filter(|&id| uses.opcode(id) == opcode);
     let &(_, opcode) = MASKINGS.iter().find(|&&(found, _)| found == uses.opcode(masking))?;
     let is_exec = |index| register(masking, index).is_some_and(|it| it.reg == world.target().exec().into());
     let index = [1, 2].into_iter().find(|&index| is_exec(3 - index))?;
@@ -129,14 +129,15 @@ fn is_invariant(
     let (from, to) = (order.block(first), order.block(last));
     let comes_first = |write: InstructionId| match order.block(write) == from {
         true => std::iter::successors(order.previous(first), |&id| order.previous(id)).any(|id| id == write),
-        false => dominators.dominates(order.block(write), from),
+        // No way leads from such a block to `last` but through `first`.
+        false => !dominators.dominates(from, order.block(write)),
     };
     // After a loop, a mask holds only the lanes of its last round.
     from != to
         && dominators.dominates(from, to)
         && loops.is_reducible()
         && loops.innermost(from).is_none_or(|id| loops.contains(id, to))
-        && uses.definition(input).is_some_and(comes_first)
+        && uses.definitions(input).all(|write| comes_first(write.instruction))
 }
 
 fn erase_if_unread(editor: &mut Editor, reg: VirtualReg) {
