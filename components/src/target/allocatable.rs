@@ -42,7 +42,7 @@ pub(super) fn allocatable(target: Target, attributes: &KernelAttributes, waves: 
         split_unified_file(target, attributes, vector)
     } else if target.has_agprs() {
         // A copy between AGPRs goes through a VGPR, which llc keeps free.
-        (vector.saturating_sub(1), vector)
+        (vector.saturating_sub(1).min(attributes.agpr_copy_vgpr.unwrap_or(u32::MAX)), vector)
     } else {
         (vector, 0)
     };

@@ -76,4 +76,6 @@ pub struct KernelAttributes {
     pub no_flat_scratch_init: bool,
     /// User and system SGPRs that are filled at launch.
     pub preloaded_sgprs: u32,
+    /// The VGPR that llc keeps for copies to AGPRs on gfx908, if the MIR names it. By default it is the last.
+    pub agpr_copy_vgpr: Option<u32>,
 }

@@ -44,6 +44,7 @@ pub(super) struct Keys {
     pub has_stack: bool,
     pub lds_bytes: u32,
     pub preloaded_sgprs: u32,
+    pub agpr_copy_vgpr: Option<u32>,
     pub occupancy: Option<u32>,
     pub occupancy_slot: OccupancySlot,
     /// What stands under `machineFunctionInfo:`.
@@ -139,6 +140,9 @@ impl Keys {
                 "isEntryFunction" => self.is_entry = Some(value == "true"),
                 "ldsSize" => self.lds_bytes = number(source, value)?,
                 "numWaveDispatchSGPRs" => self.preloaded_sgprs = number(source, value)?,
+                "vgprForAGPRCopy" => {
+                    self.agpr_copy_vgpr = value.strip_prefix("$vgpr").and_then(|number| number.parse().ok());
+                }
                 "stackPtrOffsetReg" => {
                     let named = value.strip_prefix('$').and_then(PhysReg::named);
                     self.frame.stack_pointer = named.unwrap_or(self.frame.stack_pointer);

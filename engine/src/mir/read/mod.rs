@@ -185,5 +185,6 @@ fn attributes(ir: &IrFunction, keys: &Keys, options: &ReadOptions) -> Result<Ker
         has_flat_accesses: false,
         no_flat_scratch_init: ir.has_keyword("\"amdgpu-no-flat-scratch-init\""),
         preloaded_sgprs: keys.preloaded_sgprs,
+        agpr_copy_vgpr: keys.agpr_copy_vgpr,
     })
 }
