@@ -1,5 +1,6 @@
 //! The standard pipelines, each a flat list of systems.
 
+use bevy_ecs::world::World;
 use wavelift_systems::schedule::ScheduleOptions;
 use wavelift_systems::{
     allocate, analysis, check, dag, debug_values, edit, flow, liveness, motion, points, pressure, region,
@@ -109,7 +110,15 @@ impl Pipeline {
             })
             .expect("scheduling indexes the uses")
             .then("remember-schedule", check::remember_schedule)
-            .then("allocate", allocate::allocate_registers)
+            .then("allocate", allocate_registers)
             .then("check-allocation", check::check_allocation)
+    }
+}
+
+/// What the scheduler feared of llc's vector allocator is void once that has nothing left to do.
+fn allocate_registers(world: &mut World) {
+    allocate::allocate_registers(world);
+    if matches!(world.get_resource(), Some(allocate::Allocation::Done(_))) {
+        schedule::withdraw_vector_shortage(world);
     }
 }

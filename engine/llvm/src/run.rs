@@ -10,7 +10,7 @@ use std::sync::Once;
 use bevy_ecs::change_detection::Tick;
 use bevy_ecs::world::World;
 use wavelift::components::target::Target;
-use wavelift::components::{Diagnostics, File, Severity};
+use wavelift::components::{Diagnostics, Severity};
 use wavelift::llc::PLUGIN;
 use wavelift::stats::{Allocator, Measurement, Record};
 use wavelift::systems::allocate::Allocation;
@@ -188,10 +188,7 @@ impl Job<'_> {
             return Err(Failure::expected("it uses IGLP_OPT, which only LLVM's scheduler carries out"));
         }
         let allocation = world.get_resource::<Allocation>();
-        let is_allocated = matches!(allocation, Some(Allocation::Done(_)));
-        if let Some(no_room) =
-            world.get_resource::<NoRoom>().filter(|it| !is_allocated || it.file == File::Sgpr)
-        {
+        if let Some(no_room) = world.get_resource::<NoRoom>() {
             return Err(Failure::expected(no_room.to_string()));
         }
         let name = self.function.name.text();

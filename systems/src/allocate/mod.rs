@@ -86,7 +86,7 @@ pub fn allocate_registers(world: &mut World) {
     rewrite::drop_stale_debug_values(world, &state.timeline, &placed);
     wishes::hoist_reloads(world, &state.timeline, &placed);
     let spilled = slots::lower_spills(world, &state);
-    let renaming = Renaming::of(world.resource(), &placed);
+    let renaming = Renaming::of(world.resource(), &placed, &room);
     rewrite::rewrite(world, &renaming);
     let waves = world.resource::<Limits>().scheduler_occupancy(RegisterCounts {
         sgpr: room.sgprs,

@@ -25,8 +25,9 @@ pub fn choose_allocator(
         let is_whole_wave = roles.contains(OpcodeRoles::WHOLE_WAVE)
             || flags.intersects(OpcodeFlags::WQM | OpcodeFlags::LDS_DIRECT);
         let found = [
-            (is_whole_wave, Obstacle::WholeWave),
+            // An unknown opcode has every role.
             (instruction.opcode.is_unknown(), Obstacle::UnknownInstruction),
+            (is_whole_wave, Obstacle::WholeWave),
             (is_stuck, Obstacle::NoPlaceForCopies),
             (roles.contains(OpcodeRoles::STARTS_INDEXING), Obstacle::IndexedRegisters),
         ];

@@ -8,6 +8,7 @@ use super::components::nowhere;
 use super::live_ins::list_live_ins;
 use super::operands::as_copy;
 use super::ranges::{Ranges, dwords_of};
+use super::room::Room;
 use super::timeline::Timeline;
 use crate::analysis::drop_index;
 use crate::assignment::Assignment;
@@ -22,10 +23,11 @@ struct Renamed {
     reg: PhysReg,
     /// Whether it is never written. Any register will do then.
     is_undefined: bool,
+    is_renamable: bool,
 }
 
 impl Renaming {
-    pub fn of(uses: &DefUse, files: &[(Ranges, Assignment); 2]) -> Self {
+    pub fn of(uses: &DefUse, files: &[(Ranges, Assignment); 2], room: &Room) -> Self {
         let rename = |reg: VirtualReg| {
             let class = Some(uses.class(reg)).filter(|class| class.bank().is_vector())?;
             let (ranges, assignment) = &files[usize::from(File::of(class) == File::Agpr)];
@@ -34,7 +36,10 @@ impl Renaming {
                 return None;
             }
             let physical = ranges.layout.register(place.unwrap_or(0), class.bits());
-            Some(Renamed { reg: physical.expect("a class has a member here"), is_undefined: place.is_none() })
+            // While llc finds VGPRs for spilled SGPRs it reserves all others, and a reserved one is not renamable.
+            let is_renamable = !room.may_spill_sgprs || File::of(class) == File::Agpr;
+            let reg = physical.expect("a class has a member here");
+            Some(Renamed { reg, is_undefined: place.is_none(), is_renamable })
         };
         Self((0..uses.register_count() as u32).map(VirtualReg).map(rename).collect())
     }
@@ -42,12 +47,14 @@ impl Renaming {
     /// An operand as it will be.
     #[inline]
     pub fn apply(&self, operand: RegisterOperand) -> RegisterOperand {
-        let Some(Renamed { reg, is_undefined }) = operand.virtual_reg().and_then(|reg| self.0[reg.index()])
+        let Some(Renamed { reg, is_undefined, is_renamable }) =
+            operand.virtual_reg().and_then(|reg| self.0[reg.index()])
         else {
             return operand;
         };
         // The ends of values are llc's to find again: a tuple may be read where only some of it is defined.
-        let mut flags = operand.flags - RegisterFlags::KILL - RegisterFlags::DEAD | RegisterFlags::RENAMABLE;
+        let mut flags = operand.flags - RegisterFlags::KILL - RegisterFlags::DEAD;
+        flags.set(RegisterFlags::RENAMABLE, is_renamable);
         flags.set(RegisterFlags::UNDEF, !operand.is_def() && (operand.is_undef() || is_undefined));
         let part = reg.sub_reg(operand.sub).expect("a member of a class has its parts");
         RegisterOperand { reg: Reg::Physical(part), sub: SubReg::NONE, flags, ..operand }

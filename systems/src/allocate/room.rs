@@ -22,6 +22,8 @@ pub(super) struct Room {
     pub sgprs: u32,
     /// The VGPRs that llc is likely to add to those given out.
     pub likely_extra: u32,
+    /// Whether llc may spill any SGPR.
+    pub may_spill_sgprs: bool,
 }
 
 impl Room {
@@ -31,7 +33,8 @@ impl Room {
         let (limit, peak) = (limits.spill_limit(), RegisterCounts::from(function_peak(world)));
         let named = named_dwords(uses, File::Vgpr);
         let mut unnamed = (0..limit.vgpr).rev().filter(|dword| !named.contains(dword));
-        let vgprs = match vgprs_for_scalars(world, peak_of_whole_tuples(world)) {
+        let kept = vgprs_for_scalars(world, peak_of_whole_tuples(world));
+        let vgprs = match kept {
             0 => limit.vgpr,
             kept => unnamed.nth(kept as usize - 1).unwrap_or(0),
         };
@@ -50,6 +53,7 @@ impl Room {
             ],
             sgprs: peak.sgpr.min(limit.sgpr),
             likely_extra: (peak.sgpr + wasted).saturating_sub(limit.sgpr).div_ceil(target.wave_size()),
+            may_spill_sgprs: kept > 0,
         }
     }
 }

@@ -50,15 +50,17 @@ pub(super) fn lower_spills(world: &mut World, state: &State) -> u32 {
     let (mut editor, mut stored) = (Editor::new(world), 0);
     for home in (0..slot_of.len() as u32).map(VirtualReg).filter(|&reg| state.is_in_memory(reg)) {
         let class = editor.index().class(home);
-        let found =
-            SPILL_OPCODES.iter().find(|&&(file, bits, _)| (file, bits) == (File::of(class), class.bits()));
-        let &(.., opcodes) = found.expect("a home is at most four dwords wide");
         for occurrence in editor.index().occurrences(home).collect::<Vec<_>>() {
             let (old, is_reload) = (occurrence.instruction, !occurrence.operand.is_def());
             let new = as_copy(editor.index(), old).map(|(result, source)| match slot_of[home.index()] {
                 Some(slot) => {
                     let (object, annotations) = accesses[&slot];
                     let data = if is_reload { result } else { source };
+                    // A piece may have moved to the other file since its home was made.
+                    let own = File::of(data.virtual_reg().map_or(class, |reg| editor.index().class(reg)));
+                    let found =
+                        SPILL_OPCODES.iter().find(|&&(file, bits, _)| (file, bits) == (own, class.bits()));
+                    let &(.., opcodes) = found.expect("a home is at most four dwords wide");
                     let operands =
                         [data.into(), object, stack_pointer.into(), Operand::Immediate(0), exec.into()];
                     stored += if is_reload { 0 } else { class.bits().div_ceil(32) };

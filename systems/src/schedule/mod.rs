@@ -34,7 +34,7 @@ pub use goal::{Goal, Goals};
 pub use live_scc::{KeptOutOfVcc, keep_live_scc};
 pub(crate) use lower::{forget_searches, lower_to_highest_goal, total_excess};
 pub use lower::{lower_pressure, lower_regions_to};
-pub use room::{NoRoom, check_room};
+pub use room::{NoRoom, check_room, withdraw_vector_shortage};
 pub use trial::{TrialSchedule, choose_occupancy, hide_latency};
 pub(crate) use trial::{best_trial, take_trial};
 

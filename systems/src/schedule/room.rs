@@ -58,6 +58,15 @@ pub fn check_room(
     commands.insert_resource(no_room);
 }
 
+/// Takes back a [`NoRoom`] among the vector registers, with its note, once these have been allocated.
+pub fn withdraw_vector_shortage(world: &mut World) {
+    if let Some(no_room) = world.get_resource::<NoRoom>().filter(|it| it.file != File::Sgpr) {
+        let reason = no_room.to_string();
+        world.resource_mut::<Diagnostics>().0.retain(|note| !note.message.starts_with(&reason));
+        world.remove_resource::<NoRoom>();
+    }
+}
+
 type Regions<'w, 's> = Query<'w, 's, (&'static RegionCode, &'static Order)>;
 
 fn find_shortage<'a>(
