@@ -21,6 +21,7 @@ impl Builder {
             10 => self.assembly(),
             11 | 12 => self.exchange(),
             13 => self.partly_defined_tuple(),
+            14 if self.random.one_in(2) => self.negated_mask(depth),
             _ => self.copied_tuple(),
         }
     }
@@ -177,6 +178,22 @@ impl Builder {
         self.store_all(vec![offered]);
         self.start_block(join);
         self.restore_lanes(&first);
+    }
+
+    /// A mask that is negated by way of a VGPR, and may have changed by then.
+    fn negated_mask(&mut self, depth: u32) {
+        let ((exec, width), class) = (self.wave(), self.class(Sort::Mask));
+        let (vcc, source) = (exec.replace("exec", "vcc"), self.read(Sort::Mask));
+        let mask = self.temporary(class, format!("COPY {source}"));
+        let bit = self.temporary("vgpr_32", format!("V_CNDMASK_B32_e64 0, 0, 0, 1, {mask}, implicit $exec"));
+        let count = self.random.below(6);
+        self.statements(count, depth);
+        if self.random.one_in(3) {
+            self.emit(format!("{mask}:{class} = S_XOR_{width} {mask}, {exec}, implicit-def dead $scc"));
+        }
+        let negated = self.temporary(class, format!("V_CMP_NE_U32_e64 1, {bit}, implicit $exec"));
+        self.emit(format!("{vcc} = S_AND_{width} {exec}, {negated}, implicit-def dead $scc"));
+        self.define(Sort::Vector, format!("V_CNDMASK_B32_e64 0, 3, 0, 5, {vcc}, implicit $exec"));
     }
 
     fn early_result(&mut self) {

@@ -38,6 +38,7 @@ pub fn file(recipe: &Recipe, builder: &Builder) -> String {
     let limits: String = limits.collect();
     let agprs = if recipe.has_constraints { "" } else { r#""amdgpu-agpr-alloc"="0" "# };
     let (location, debug) = if recipe.has_debug_values { (" !dbg !23", DEBUG_METADATA) } else { ("", "") };
+    let exec_copy = if builder.target.wave_size() == 32 { "$sgpr28" } else { "$sgpr28_sgpr29" };
     let (pointers, body) = (builder.pointers.join("\n    "), &builder.body);
     format!(
         r#"--- |
@@ -59,6 +60,7 @@ machineFunctionInfo:
   scratchRSrcReg: '$sgpr0_sgpr1_sgpr2_sgpr3'
   frameOffsetReg: '$fp_reg'
   stackPtrOffsetReg: '$sgpr32'
+  sgprForEXECCopy: '{exec_copy}'
   argumentInfo:
     privateSegmentBuffer: {{ reg: '$sgpr0_sgpr1_sgpr2_sgpr3' }}
     kernargSegmentPtr: {{ reg: '$sgpr4_sgpr5' }}

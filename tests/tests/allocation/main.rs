@@ -1,6 +1,8 @@
 //! The checker of allocations: planted faults with their legal twins, and the allocator under a fuzzer.
 
+mod assignment;
 mod flow;
+mod fuzz;
 mod generated;
 mod lanes;
 mod operands;

@@ -27,15 +27,21 @@ const EXPECT: &str = "# expect:\n";
 
 type Command = (&'static str, fn() -> Pipeline, fn(&World) -> Vec<String>);
 
-const COMMANDS: [Command; 7] = [
+const COMMANDS: [Command; 9] = [
     ("live-ranges", Pipeline::pressure, print::live_ranges),
     ("pressure", Pipeline::pressure, print::pressure),
     ("dag", Pipeline::dag, print::dags),
     ("uniformity", uniformity, print::levels),
     ("schedule", || Pipeline::schedule(Default::default()), print::code),
+    ("fold-branches", || allocate().up_to("fold-branches").unwrap(), print::code),
+    ("allocate", allocate, print::allocation),
     ("fix-sgpr-copies", Pipeline::fix_sgpr_copies, print::code),
     ("vgpr-liverange", Pipeline::vgpr_live_ranges, print::code),
 ];
+
+fn allocate() -> Pipeline {
+    Pipeline::allocate(Default::default())
+}
 
 fn uniformity() -> Pipeline {
     Pipeline::none().then("uniformity", |world: &mut World| Analyses::Uniformity.refresh(world))

@@ -2,8 +2,9 @@
 
 use bevy_ecs::world::World;
 use wavelift::components::target::{Opcode, PhysReg};
-use wavelift::components::{ProgramPoint, ReadFunction, Segment, VirtualReg};
+use wavelift::components::{Frame, ProgramPoint, ReadFunction, Segment, VirtualReg};
 use wavelift::mir::{print_instruction, print_register};
+use wavelift::systems::allocate::{Allocated, Allocation};
 use wavelift::systems::dag::Dag;
 use wavelift::systems::liveness::{LiveRanges, PhysicalRange};
 use wavelift::systems::pressure::pressure_at_instructions;
@@ -18,6 +19,20 @@ pub fn code(world: &World) -> Vec<String> {
         lines.extend(world.instructions_of(block).map(|it| format!("  {}", print_instruction(world, it))));
     }
     lines
+}
+
+/// The code, and what became of the vector registers.
+pub fn allocation(world: &World) -> Vec<String> {
+    let slots = &world.resource::<Frame>().spill_slots;
+    match world.resource::<Allocation>() {
+        Allocation::Done(Allocated { vgprs, agprs, .. }) => {
+            let mut lines = code(world);
+            lines.iter_mut().for_each(|line| *line = line.replace("renamable ", ""));
+            lines.push(format!("{vgprs} VGPRs, {agprs} AGPRs, slots of {slots:?} bytes"));
+            lines
+        }
+        Allocation::LeftToLlc(reason) => vec![format!("left to llc: {reason}")],
+    }
 }
 
 /// The level of each register that a `KILL` reads.

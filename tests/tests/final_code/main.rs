@@ -89,3 +89,20 @@ fn an_opcode_without_semantics_is_reported() {
     let problem = outcome.problems().next().unwrap();
     assert!(problem.starts_with("llc: not supported: V_LERP_U8_e64"), "{problem}");
 }
+
+/// llc must find VGPRs for the scalars, and registers for offsets that no instruction can encode.
+#[test]
+#[ignore = "needs LLVM 19 and 22"]
+fn spills_of_both_kinds_are_right_far_into_scratch() {
+    let setting = Setting { groups: 1, items: 64, buffer: 4096, local: 0, scalar: 0, floats: false };
+    for llvm in llvm::releases().into_iter().map(Release::number) {
+        let plugin = all_routes().plugin.filter(|_| llvm == LLVM_VERSION);
+        let tools = Tools { llvm, verify: true, plugin, ..all_routes() };
+        ["gfx908", "gfx942", "gfx1030"].par_iter().for_each(|name| {
+            let gpu = name.parse().unwrap();
+            let ir = tools.clang(include_str!("../../kernels/far.cl"), &gpu, &["-cl-no-stdinc"]);
+            let problems: Vec<_> = tools.test_module(ir, &gpu, &setting).problems().collect();
+            assert_eq!(problems, [""; 0], "{name} in LLVM {llvm}");
+        });
+    }
+}

@@ -47,7 +47,7 @@ fn it_allocates_unless_it_is_told_not_to() {
     ] {
         let arguments = [option, "-stop-before=amdgpu-pre-ra-optimizations"];
         let ran = llc_with(&llvm::plugin(), "gfx942", &arguments, BLUR).unwrap();
-        assert_eq!(ran.output.contains(":vgpr_32 = "), !allocates, "{option}");
+        assert_eq!(ran.output.contains(":vreg_64_align2 = "), !allocates, "{option}");
         let record = &ran.records[0];
         assert_eq!((record.is_allocated_by_engine(), record.why_llc.is_none()), (allocates, allocates));
         assert_eq!(record.built_by.as_deref(), Some("plugin"));

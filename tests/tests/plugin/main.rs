@@ -69,8 +69,13 @@ fn unusual_code_verifies_and_is_not_handed_back() {
     for (gpu, option, input) in
         [("gfx90a", "-O3", UNUSUAL), ("gfx1100", "-O1", UNUSUAL), ("gfx942", "-global-isel", WATERFALL)]
     {
+        let scheduled = llc_with(&plugin, gpu, &[option, "-wavelift-no-allocate"], input).unwrap();
+        assert_eq!(scheduled.diagnostics, "");
         let ran = llc_with(&plugin, gpu, &[option], input).unwrap();
-        assert_eq!(ran.diagnostics, "");
+        let left = "remark: wavelift: `stack` is left to LLVM's own allocator: it has whole-wave or whole-quad code\n\
+            remark: wavelift: `bundle` is left to LLVM's own allocator: a bundle or a terminator names a virtual vector \
+            register\n";
+        assert_eq!(ran.diagnostics, if input == UNUSUAL { left } else { "" }, "{gpu}");
         assert_eq!(ran.records.len(), input.matches("\ndefine ").count());
     }
 }
