@@ -24,10 +24,10 @@ fn makers(record: &Record) -> (&str, &str) {
 fn opt_allocates_only_when_asked() {
     let sandbox = Sandbox::new();
     let scheduled = sandbox.run(&format!("opt {BLUR} -o - --stats run.jsonl")).succeeds().stdout;
-    assert!(scheduled.contains(":vgpr_32 = ") && !sandbox.read("run.jsonl").contains("allocated_by"));
+    assert!(scheduled.contains(":vreg_64_align2 = ") && !sandbox.read("run.jsonl").contains("allocated_by"));
 
     let ran = sandbox.run(&format!("opt --pass allocate {BLUR} -o - --stats run.jsonl")).succeeds();
-    assert!(!ran.stdout.contains(":vgpr_32 = "));
+    assert!(!ran.stdout.contains(":vreg_64_align2 = "));
     let record = records(&sandbox).remove(0);
     assert_eq!((makers(&record), &record.why_llc), (("", "wavelift"), &None));
     ran.says(&format!("; allocated {} VGPRs, with 0 spilled", record.assigned.unwrap().vgpr));

@@ -105,7 +105,9 @@ fn one_worse_kernel_gets_llvms_schedule_and_the_others_keep_ours() {
         let allocations = read_allocations(&sandbox.read(assembly), Target::new("gfx942", "").unwrap());
         allocations.into_iter().find(|(function, _)| function == name).unwrap().1.vgpr.unwrap()
     };
-    assert!(vgprs("two.s", "blur") < vgprs("plain.s", "blur"));
+    sandbox.run("compile two.ll -o ours.s").succeeds();
+    assert_eq!(vgprs("two.s", "blur"), vgprs("ours.s", "blur"));
+    assert_ne!(vgprs("two.s", "blur"), vgprs("plain.s", "blur"));
     assert_eq!(vgprs("two.s", "second"), vgprs("plain.s", "second"));
     for record in read_records(&sandbox.read("run.jsonl")).unwrap() {
         assert_eq!(record.is_allocated_by_engine(), record.function != "second");
