@@ -98,7 +98,7 @@ fn spills_of_both_kinds_are_right_far_into_scratch() {
     for llvm in llvm::releases().into_iter().map(Release::number) {
         let plugin = all_routes().plugin.filter(|_| llvm == LLVM_VERSION);
         let tools = Tools { llvm, verify: true, plugin, ..all_routes() };
-        ["gfx908", "gfx942", "gfx1030"].par_iter().for_each(|name| {
+        ["gfx908", "gfx90a", "gfx1030", "gfx1100"].par_iter().for_each(|name| {
             let gpu = name.parse().unwrap();
             let ir = tools.clang(include_str!("../../kernels/far.cl"), &gpu, &["-cl-no-stdinc"]);
             let problems: Vec<_> = tools.test_module(ir, &gpu, &setting).problems().collect();
