@@ -108,6 +108,9 @@ impl Pipeline {
             .and_then(|pipeline| {
                 pipeline.insert_after("choose-allocator", "fold-branches", allocate::fold_branch_conditions)
             })
+            .and_then(|pipeline| {
+                pipeline.insert_after("fold-branches", "early-results", allocate::flag_early_results)
+            })
             .expect("scheduling indexes the uses")
             .then("remember-schedule", check::remember_schedule)
             .then("allocate", allocate_registers)

@@ -84,8 +84,14 @@ fn kept_sgprs(target: Target, attributes: &KernelAttributes, limit: u32) -> u128
     scratch_descriptor | run(STACK_POINTER, 1) | frame_pointer | highest(target.wave_size() / 32)
 }
 
+/// The most blocks of VGPRs that a wave can ask for.
+const MAX_DYNAMIC_BLOCKS: u32 = 8;
+
 fn vector_limit(target: Target, attributes: &KernelAttributes, waves: WaveRange) -> u32 {
-    let most = target.max_vgprs(waves.least);
+    let mut most = target.max_vgprs(waves.least);
+    if let Some(block) = attributes.dynamic_vgpr_block.filter(|_| target.generation() >= 12) {
+        most = (most / block).min(MAX_DYNAMIC_BLOCKS) * block;
+    }
     let requested = match attributes.num_vgpr {
         // In a unified file the attribute counts one half.
         Some(count) if count != most && target.has_unified_vgprs() => count.saturating_mul(2),

@@ -78,4 +78,16 @@ pub struct KernelAttributes {
     pub preloaded_sgprs: u32,
     /// The VGPR that llc keeps for copies to AGPRs on gfx908, if the MIR names it. By default it is the last.
     pub agpr_copy_vgpr: Option<u32>,
+    /// The VGPRs in a block, if the wave asks for its registers as it runs.
+    pub dynamic_vgpr_block: Option<u32>,
+}
+
+impl KernelAttributes {
+    /// The size of such a block, by `amdgpu-dynamic-vgpr-block-size` or else by a list of target features.
+    pub fn dynamic_vgpr_block(attribute: Option<u32>, features: &str) -> Option<u32> {
+        let has = |name| features.split(',').any(|feature| feature.trim() == name);
+        let by_feature =
+            || has("+dynamic-vgpr").then(|| if has("+dynamic-vgpr-block-size-32") { 32 } else { 16 });
+        attribute.filter(|size| matches!(size, 16 | 32)).or_else(by_feature)
+    }
 }

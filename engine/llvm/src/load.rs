@@ -83,6 +83,10 @@ fn attributes(function: &RawFunction) -> KernelAttributes {
         has_stack: function.has_stack,
         no_flat_scratch_init: find("amdgpu-no-flat-scratch-init").is_some(),
         preloaded_sgprs: function.preloaded_sgprs,
+        dynamic_vgpr_block: KernelAttributes::dynamic_vgpr_block(
+            numbers("amdgpu-dynamic-vgpr-block-size").map(|(size, _)| size),
+            &function.features.text(),
+        ),
         ..KernelAttributes::default()
     }
 }

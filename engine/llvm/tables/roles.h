@@ -115,8 +115,8 @@ public:
     Operation::roles(Set);
     bool IsEncoded = HasFlag("VOPC") || HasFlag("VOP3") || HasFlag("SDWA");
     Set("BOUNDARY", isSchedulingBoundary());
-    // MFMAs, but not the moves to and from AGPRs.
-    Set("CROSS_LANE", HasFlag("MAI") && operand("src1"));
+    // MFMAs, but not the moves to and from AGPRs; and the conversions that take their scale from other lanes.
+    Set("CROSS_LANE", (HasFlag("MAI") && operand("src1")) || (says("CVT") && says("SCALE")));
     Set("DROPS_LANES", HasFlag("VALU") && IsEncoded && names(Descriptor.implicit_defs(), "EXEC"));
     Set("SCALAR_BUFFER", isScalarBuffer());
   }

@@ -12,6 +12,7 @@
 mod branches;
 mod components;
 mod copies;
+mod early;
 mod files;
 mod fit;
 mod free;
@@ -28,7 +29,7 @@ mod spill;
 mod split;
 mod state;
 mod timeline;
-mod undefined;
+mod waiting;
 mod wishes;
 
 use bevy_ecs::prelude::*;
@@ -36,6 +37,7 @@ use wavelift_components::Function;
 use wavelift_components::target::{Limits, RegisterCounts};
 
 pub use branches::fold_branch_conditions;
+pub use early::flag_early_results;
 pub use obstacles::choose_allocator;
 pub use outcome::{Allocated, Allocation, Obstacle};
 
@@ -70,12 +72,19 @@ pub fn allocate_registers(world: &mut World) {
     if copies::forward_copies(world, &state) {
         state.refresh(world);
     }
-    if undefined::define_inputs(world, &state.timeline) {
+    if early::define_inputs(world, &state.timeline) {
         state.refresh(world);
     }
-    let Some(placed) = fit::spill_and_assign(world, &mut state, &room) else {
-        checkpoint.roll_back(world);
-        return world.insert_resource(Allocation::LeftToLlc(Obstacle::NoRoom));
+    let placed = fit::spill_and_assign(world, &mut state, &room).ok_or(Obstacle::NoRoom).and_then(|placed| {
+        let is_safe = placed[1].1.extent == 0 || !room.may_park_sgprs;
+        is_safe.then_some(placed).ok_or(Obstacle::SharedAgprs)
+    });
+    let placed = match placed {
+        Ok(placed) => placed,
+        Err(obstacle) => {
+            checkpoint.roll_back(world);
+            return world.insert_resource(Allocation::LeftToLlc(obstacle));
+        }
     };
     checkpoint.commit(world);
 

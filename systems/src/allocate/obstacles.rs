@@ -2,13 +2,16 @@
 
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{
-    Bank, CallingConvention, Feature, KernelAttributes, OpcodeFlags, OpcodeRoles, Target,
+    Bank, CallingConvention, KernelAttributes, OpcodeFlags, OpcodeRoles, Target,
 };
 use wavelift_components::{Instruction, InstructionId, InstructionOrder, VirtualRegister};
 
 use super::{Allocation, Obstacle};
 use crate::assignment::OwnAllocator;
 use crate::uses::DefUse;
+
+/// Whether LLVM uses 16-bit registers there depends on its release and its options.
+const FIRST_WITH_HALVES: u32 = 11;
 
 /// Decides who allocates the vector registers, so that the scheduler knows what to expect.
 pub fn choose_allocator(
@@ -35,7 +38,7 @@ pub fn choose_allocator(
     };
     let of_register = |register: &VirtualRegister| {
         let (bank, bits) = (register.class.bank(), register.class.bits());
-        let has_halves = bits == 16 && bank == Bank::Vgpr && target.has(Feature::RealTrue16);
+        let has_halves = bits == 16 && bank == Bank::Vgpr && target.generation() >= FIRST_WITH_HALVES;
         let is_odd = bank == Bank::Mixed || bank.is_vector() && bits < 32 && !has_halves;
         let obstacle = register
             .is_whole_wave

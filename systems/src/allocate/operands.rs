@@ -13,6 +13,7 @@ use crate::uses::{DefUse, Occurrence};
 const MOVE_TO_VGPR: Opcode = opcode!("V_MOV_B32_e32");
 const MOVE_TO_AGPR: Opcode = opcode!("V_ACCVGPR_WRITE_B32_e64");
 const MOVE_TO_EITHER: Opcode = opcode!("AV_MOV_B32_IMM_PSEUDO");
+const PERMUTE_FROM_ALL_LANES: Opcode = opcode!("DS_BPERMUTE_FI_B32");
 const READ_FIRST_LANE: Opcode = opcode!("V_READFIRSTLANE_B32");
 /// The integers that every instruction can encode.
 const INLINE_INTEGERS: std::ops::RangeInclusive<i64> = -16..=64;
@@ -63,6 +64,9 @@ pub(super) fn reaches_inactive_lanes(world: &World, uses: &DefUse, id: Instructi
         // From gfx10 on, its last operand says whether to fetch from such lanes.
         let last = || world.operand(entity, opcode.operand_count() - 1);
         return world.target().generation() >= 10 && last() != Some(Operand::Immediate(0));
+    }
+    if flags.contains(OpcodeFlags::DS) && PERMUTE_FROM_ALL_LANES.layouts().any(|layout| layout == opcode) {
+        return true;
     }
     let by_lane = OpcodeFlags::MAI | OpcodeFlags::WMMA | OpcodeFlags::COMPARE | OpcodeFlags::VOPC;
     let is_convergent = || {

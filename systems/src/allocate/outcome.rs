@@ -40,6 +40,10 @@ pub enum Obstacle {
     /// A register's class has no members in either vector file.
     #[error("a register's class names no vector file")]
     UnknownClass,
+    /// llc may copy all lanes of a VGPR that holds spilled SGPRs to any AGPR that looks free. Lanes that are off
+    /// could be holding a value there.
+    #[error("it needs AGPRs, where llc may also park spilled SGPRs")]
+    SharedAgprs,
     /// No amount of spilling was enough.
     #[error("its register limit leaves too little room")]
     NoRoom,

@@ -140,6 +140,9 @@ impl Ranges {
             found.clear();
             found.extend(intervals.filter(|interval| interval.start < interval.end));
             hold_through_heads(&mut found, timeline);
+            let whole =
+                |start| Interval { places: layout.places_of(class, class.lanes()), start, end: start + 1 };
+            found.extend(timeline.held_at(reg).map(whole));
             flat.clear();
             push_flattened(&found, &mut flat);
             let known = shapes.iter().position(|&(known, _)| known == class).unwrap_or_else(|| {

@@ -3,14 +3,17 @@
 //! llc allocates the SGPRs afterwards. It spills them to the lanes of VGPRs that nothing names, and fails the
 //! build if it finds too few.
 
+use std::collections::BTreeSet;
+
 use bevy_ecs::prelude::*;
-use wavelift_components::target::{Feature, Limits, RegisterCounts};
-use wavelift_components::{File, LiveRange, OfRegister, ProgramPoint, ReadFunction};
+use wavelift_components::target::{Limits, RegisterCounts};
+use wavelift_components::{File, LiveRange, OfRegister, ProgramPoint, ReadFunction, VirtualReg};
 
 use super::ranges::{Layout, named_dwords};
+use crate::assignment::{Interval, pressure};
 use crate::cost::Tuning;
 use crate::points::Positions;
-use crate::pressure::{function_peak, vgprs_for_scalars};
+use crate::pressure::{MAX_SPILL_VGPRS, function_peak, vgprs_for_scalars};
 use crate::uses::DefUse;
 
 /// The vector registers of a function.
@@ -24,6 +27,8 @@ pub(super) struct Room {
     pub likely_extra: u32,
     /// Whether llc may spill any SGPR.
     pub may_spill_sgprs: bool,
+    /// Whether the VGPRs that hold those may have to make way in turn: for a call, or for more of their kind.
+    pub may_park_sgprs: bool,
 }
 
 impl Room {
@@ -33,17 +38,16 @@ impl Room {
         let (limit, peak) = (limits.spill_limit(), RegisterCounts::from(function_peak(world)));
         let named = named_dwords(uses, File::Vgpr);
         let mut unnamed = (0..limit.vgpr).rev().filter(|dword| !named.contains(dword));
-        let kept = vgprs_for_scalars(world, peak_of_whole_tuples(world));
+        let kept = vgprs_for_scalars(world, scalars_to_spill(world, limit.sgpr));
         let vgprs = match kept {
             0 => limit.vgpr,
             kept => unnamed.nth(kept as usize - 1).unwrap_or(0),
         };
-        let has_halves = target.has(Feature::RealTrue16)
-            && (0..uses.register_count() as u32).map(wavelift_components::VirtualReg).any(|reg| {
-                uses.class(reg).bits() == 16
-                    && uses.class(reg).bank().is_vector()
-                    && uses.occurrences(reg).next().is_some()
-            });
+        let has_halves = (0..uses.register_count() as u32).map(VirtualReg).any(|reg| {
+            uses.class(reg).bits() == 16
+                && uses.class(reg).bank().is_vector()
+                && uses.occurrences(reg).next().is_some()
+        });
         let places_per_dword = if has_halves { 2 } else { 1 };
         let wasted = world.resource::<Tuning>().allocator.wasted_sgprs.unsigned_abs();
         Self {
@@ -54,30 +58,37 @@ impl Room {
             sgprs: peak.sgpr.min(limit.sgpr),
             likely_extra: (peak.sgpr + wasted).saturating_sub(limit.sgpr).div_ceil(target.wave_size()),
             may_spill_sgprs: kept > 0,
+            may_park_sgprs: kept >= MAX_SPILL_VGPRS || kept > 0 && uses.calls().next().is_some(),
         }
     }
 }
 
-/// The most SGPRs in tuples of which any lane is live. llc spills a tuple whole.
-fn peak_of_whole_tuples(world: &World) -> u32 {
+/// The SGPRs that llc may have to find slots for at once. It spills a tuple whole, however few lanes are live.
+fn scalars_to_spill(world: &World, sgprs: u32) -> u32 {
     let (order, uses, positions) = (world.order(), world.resource::<DefUse>(), world.resource::<Positions>());
     let position = |point| match point {
         ProgramPoint::Entry(block) => positions.of_block(block).start,
         ProgramPoint::Exit(block) => positions.of_block(block).end,
         ProgramPoint::Early(id) | ProgramPoint::Late(id) | ProgramPoint::After(id) => positions.of(order, id),
     };
-    let mut changes = vec![0i32; positions.count() as usize + 1];
+    let mut lives = Vec::new();
     let mut ranges = world.try_query::<(&LiveRange, &OfRegister)>();
     for (range, &OfRegister(reg)) in ranges.iter_mut().flat_map(|ranges| ranges.iter(world)) {
         let class = uses.class(reg);
-        for segment in range.segments.iter().filter(|_| File::of(class) == File::Sgpr) {
-            changes[position(segment.start) as usize] += class.bits().div_ceil(32) as i32;
-            changes[position(segment.end) as usize] -= class.bits().div_ceil(32) as i32;
-        }
+        let segments = range.segments.iter().filter(|_| File::of(class) == File::Sgpr);
+        lives.extend(segments.map(|it| (class.bits().div_ceil(32), position(it.start), position(it.end))));
     }
-    let sums = changes.iter().scan(0, |sum, change| {
-        *sum += change;
-        Some(*sum)
-    });
-    sums.max().unwrap_or(0).unsigned_abs()
+    let peak = |places: &dyn Fn(u32) -> u64| {
+        let intervals =
+            lives.iter().map(|&(dwords, start, end)| Interval { places: places(dwords), start, end });
+        pressure(positions.count() + 1, intervals).into_iter().max().unwrap_or(0).unsigned_abs()
+    };
+    let live = peak(&|dwords| (1 << dwords) - 1);
+    if live <= sgprs {
+        return live;
+    }
+    // A slot that several values share is as wide as the widest. So each width adds its own peak.
+    let widths: BTreeSet<u32> = lives.iter().map(|&(dwords, ..)| dwords).collect();
+    let steps = widths.iter().zip([&0].into_iter().chain(&widths));
+    steps.map(|(&width, narrower)| (width - narrower) * peak(&|dwords| u64::from(dwords >= width))).sum()
 }

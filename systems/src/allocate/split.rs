@@ -96,7 +96,9 @@ fn sparse_tuples(world: &World, state: &State, ranges: &Ranges, assignment: &Ass
         };
         let lasts: u32 =
             sparse().filter(|it| it.places & interval.places != 0).map(|it| it.end - it.start).sum();
-        if lasts < tuning.least_sparse_time || !is_movable(world, uses, reg) {
+        // A class that stops short of the file's end has its own reason, which holds for its dwords too.
+        let is_bounded = problem.shapes[range.index()].bound + dword < ranges.layout.places();
+        if lasts < tuning.least_sparse_time || is_bounded || !is_movable(world, uses, reg) {
             continue;
         }
         let dwords: Vec<u32> =

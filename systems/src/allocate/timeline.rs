@@ -11,8 +11,9 @@ use std::ops::Range;
 
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{Opcode, OpcodeFlags, OpcodeRoles, PhysReg, opcode};
-use wavelift_components::{BlockId, InstructionId, ProgramPoint, ReadFunction, Reg};
+use wavelift_components::{BlockId, InstructionId, ProgramPoint, ReadFunction, Reg, VirtualReg};
 
+use super::waiting::{Parting, lane_writes};
 use crate::assignment::Span;
 use crate::edit::Editor;
 use crate::flow::{FlowGraph, Frequencies};
@@ -26,8 +27,12 @@ const LOOP_IF_ANY_ACTIVE: Opcode = opcode!("S_CBRANCH_EXECNZ");
 /// A moment on the [`Timeline`].
 pub(super) type Time = u32;
 
-/// By block, what is known of its lanes. No edit of the allocator's changes that.
-pub(super) struct Lanes(Vec<BlockLanes>);
+/// What is known of a function's lanes. No edit of the allocator's changes that.
+pub(super) struct Lanes {
+    blocks: Vec<BlockLanes>,
+    /// Each instruction that may write a lane that is off, and where such a lane waits.
+    writes: Vec<(InstructionId, BlockId)>,
+}
 
 #[derive(Clone, Copy, Default)]
 struct BlockLanes {
@@ -47,10 +52,7 @@ struct Survey {
     ending: Option<InstructionId>,
     has_vector_code: bool,
     joins: bool,
-    /// Where it goes with no lane on.
-    skips_to: Option<BlockId>,
-    /// Where it goes while a lane is on.
-    loops_to: Option<BlockId>,
+    parting: Parting,
 }
 
 impl Survey {
@@ -79,8 +81,12 @@ impl Survey {
                     .clone()
                     .find_map(|named| if let Named::Block(to) = named { Some(to) } else { None });
                 survey.ending = Some(id);
-                survey.skips_to = survey.skips_to.or(target.filter(|_| opcode == SKIP_IF_NONE_ACTIVE));
-                survey.loops_to = survey.loops_to.or(target.filter(|_| opcode == LOOP_IF_ANY_ACTIVE));
+                let Parting { skips_to, loops_to } = &mut survey.parting;
+                *skips_to = skips_to.or(target.filter(|_| opcode == SKIP_IF_NONE_ACTIVE));
+                *loops_to = loops_to.or(target.filter(|_| opcode == LOOP_IF_ANY_ACTIVE));
+                // With no test of `$exec` after it, a move restores the lanes. GlobalISel ends a waterfall loop so.
+                let is_tested = skips_to.or(*loops_to).is_some();
+                survey.joins |= write.is_some() && opcode.roles().contains(OpcodeRoles::MOVE) && !is_tested;
             } else if write == Some(true) && opcode == Opcode::COPY {
                 // It saves `$exec` for a branch and only claims to write it. llc fuses the two if nothing parts them.
                 survey.ending = if names_vectors { survey.ending } else { Some(id) };
@@ -107,7 +113,7 @@ impl Lanes {
         // llc leaves out a join's write of `$exec` if only scalar code stands before the next join's.
         let mut lacks_lanes = vec![false; surveys.len()];
         let arrives_off = |block: BlockId| {
-            let Survey { skips_to, loops_to, .. } = surveys[block.index()];
+            let Parting { skips_to, loops_to } = surveys[block.index()].parting;
             let is_off = move |&to: &BlockId| skips_to == Some(to) || loops_to.is_some_and(|head| head != to);
             graph.successors(block).iter().copied().filter(is_off)
         };
@@ -129,7 +135,8 @@ impl Lanes {
                 !lacks_lanes[block.index()] && !is_waterfall_head && (has_vector_code || !precedes_join);
             BlockLanes { is_complete, is_waterfall_head, last_switch, ending }
         };
-        Self(blocks.map(of_block).collect())
+        let partings: Vec<_> = surveys.iter().map(|survey| survey.parting).collect();
+        Self { blocks: blocks.map(of_block).collect(), writes: lane_writes(world, &partings) }
     }
 }
 
@@ -161,6 +168,8 @@ pub(super) struct Timeline {
     pub stretches: Vec<Stretch>,
     /// The times for which the lanes that wait in a waterfall loop need all that was live at its top.
     pub waterfall_heads: Vec<Range<Time>>,
+    /// Registers that are written in lanes that are off, and when those lanes left. In order.
+    held: Vec<(VirtualReg, Time)>,
     /// The start of each block that the one before it does not lead to.
     jumps: Vec<Time>,
     /// By time: the instruction, and the rank of its block.
@@ -172,13 +181,14 @@ pub(super) struct Timeline {
 }
 
 impl Timeline {
-    pub fn of(world: &World, Lanes(lanes): &Lanes) -> Self {
+    pub fn of(world: &World, Lanes { blocks: lanes, writes }: &Lanes) -> Self {
         let (order, uses) = (world.order(), world.resource::<DefUse>());
         let (blocks, frequencies) = (world.resource::<BlockOrder>(), world.resource::<Frequencies>());
         let graph = world.resource::<FlowGraph>();
         let mut timeline = Self {
             stretches: Vec::with_capacity(lanes.len()),
             waterfall_heads: Vec::new(),
+            held: Vec::new(),
             jumps: Vec::new(),
             moments: Vec::with_capacity(order.count() + lanes.len()),
             times: vec![0; order.count()],
@@ -207,7 +217,19 @@ impl Timeline {
                 timeline.waterfall_heads.push(start..switched.map_or(end, |time| time + 1));
             }
         }
+        let held = |&(id, block)| {
+            Some((uses.operand(id, 0)?.register()?.virtual_reg()?, timeline.of_block(block).exit()))
+        };
+        timeline.held = writes.iter().filter_map(held).collect();
+        timeline.held.sort_unstable();
         timeline
+    }
+
+    /// When a register must have its place for the sake of [lanes that wait](super::waiting).
+    #[inline]
+    pub fn held_at(&self, reg: VirtualReg) -> impl Iterator<Item = Time> {
+        let later = &self.held[self.held.partition_point(|&(other, _)| other < reg)..];
+        later.iter().take_while(move |&&(other, _)| other == reg).map(|&(_, time)| time)
     }
 
     #[inline]

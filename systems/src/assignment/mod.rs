@@ -173,7 +173,7 @@ impl Problem {
     pub fn assign(&self, limit: u32, tuning: &AssignmentTuning) -> Assignment {
         match limit {
             ..=256 => search::assign::<4>(self, limit, tuning),
-            ..=512 => search::assign::<8>(self, limit, tuning),
+            257..=512 => search::assign::<8>(self, limit, tuning),
             _ => search::assign::<32>(self, limit.min(Self::MAX_PLACES), tuning),
         }
     }

@@ -264,7 +264,13 @@ impl<'w> DefUseGraph<'w> {
                 let follows = earlier.is_some_and(|earlier| self.linear.dominates(earlier, position));
                 is_chain &= follows || earlier.is_none();
                 let is_first = earlier.is_none_or(|earlier| self.linear.region(earlier) != region);
-                if mention.is_undef && follows && is_first {
+                // A read that other paths reach too sees a merge with undefined lanes, which no copy can stand for.
+                let leads = |later: &Mention| self.linear.dominates(position, later.position);
+                if mention.is_undef
+                    && follows
+                    && is_first
+                    && mentions[place + 1..].iter().take_while(|later| !later.is_undef).all(leads)
+                {
                     (mention.is_undef, spares, is_chain) = (false, true, false);
                     self.sparing_writes.push(id);
                 }

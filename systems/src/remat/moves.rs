@@ -75,6 +75,14 @@ impl Rematerialiser<'_> {
         let mut rest = &readers[..];
         while !rest.is_empty() {
             let group = self.next_group(rest, start, file, purpose)?;
+            // An earlier group points its readers elsewhere, so this one cannot repeat any of them as planned.
+            let is_taken = |&read: &PlanOperandId| {
+                self.graph.position_of_operand(read) >= self.graph.position_of_operand(readers[0])
+                    && self.graph.operand(read).values.iter().any(|value| values.contains(value))
+            };
+            if !found.groups.is_empty() && group.chain.recomputed_reads.iter().any(is_taken) {
+                return Err(Refusal::SeveralDefinitions);
+            }
             if found.groups.is_empty() {
                 found.cost -= self.saved_by_deleting(&group.chain, &readers, purpose);
             }

@@ -13,7 +13,7 @@ mod rules;
 mod solver;
 
 use bevy_ecs::prelude::*;
-use wavelift_components::target::Target;
+use wavelift_components::target::{CallingConvention, KernelAttributes, Target};
 use wavelift_components::{BlockId, InstructionId, Instructions, VirtualReg};
 
 use self::lane_sets::{LaneSet, LaneSets};
@@ -76,14 +76,15 @@ pub struct Uniformity {
 /// Keeps the [`Uniformity`] up to date. It is made anew after any edit, in linear time.
 pub fn find_uniformity(
     (graph, uses, instructions): (Res<FlowGraph>, Res<DefUse>, Instructions),
-    (target, tuning): (Res<Target>, Res<Tuning>),
+    (target, attributes, tuning): (Res<Target>, Res<KernelAttributes>, Res<Tuning>),
     mut log: ResMut<ChangeLog>,
     mut uniformity: Derived<Uniformity>,
 ) {
     let is_edited = log.read::<Uniformity>().is_none_or(|changes| !changes.is_empty());
     if is_edited || uniformity.is_stale(&[graph.last_changed(), tuning.last_changed()]) {
         let lanes = LaneSets::of(&graph, instructions.order(), &uses, tuning.sgpr_copies.copy_depth);
-        uniformity.set(solver::solve(lanes, &instructions, &uses, *target));
+        let has_helpers = attributes.calling_convention == CallingConvention::PixelShader;
+        uniformity.set(solver::solve(lanes, &instructions, &uses, *target, has_helpers));
     }
 }
 

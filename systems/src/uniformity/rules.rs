@@ -16,9 +16,8 @@ const DIVERGENT_FLAGS: OpcodeFlags = OpcodeFlags::CONVERGENT
     .union(OpcodeFlags::LDS_DIRECT);
 const DIVERGENT_ROLES: OpcodeRoles = OpcodeRoles::CROSS_LANE.union(OpcodeRoles::WHOLE_WAVE);
 
-/// No flag says that these count the lanes below their own, take their scale from other lanes, or read the
-/// attributes of their own pixel.
-const DIVERGENT_FAMILIES: [&str; 3] = ["V_MBCNT_", "V_CVT_SCALE_PK", "V_INTERP_"];
+/// No flag says that these count the lanes below their own, or read the attributes of their own pixel.
+const DIVERGENT_FAMILIES: [&str; 2] = ["V_MBCNT_", "V_INTERP_"];
 
 const BITWISE_ROLES: OpcodeRoles = OpcodeRoles::MOVE
     .union(OpcodeRoles::AND)

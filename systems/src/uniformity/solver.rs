@@ -3,7 +3,7 @@
 //! An instruction keeps the join of its inputs, so a raised value costs one step for each of its reads, and
 //! a value can be raised three times.
 
-use wavelift_components::target::{Bank, PhysReg, RegClass, Target};
+use wavelift_components::target::{Bank, Opcode, OpcodeFlags, OpcodeRoles, PhysReg, RegClass, Target};
 use wavelift_components::{InstructionId, Instructions, Operand, Reg, RegisterOperand, VirtualReg};
 
 use super::lane_sets::LaneSets;
@@ -25,16 +25,28 @@ struct Solver<'a> {
     result: Uniformity,
 }
 
-pub fn solve(lanes: LaneSets, instructions: &Instructions, uses: &DefUse, target: Target) -> Uniformity {
+pub fn solve(
+    lanes: LaneSets,
+    instructions: &Instructions,
+    uses: &DefUse,
+    target: Target,
+    has_helpers: bool,
+) -> Uniformity {
     let order = instructions.order();
+    let placed = || order.ids().filter(|&id| order.is_placed(id));
+    // llc switches lanes on and off for these modes later, so a read may get lanes that the write had not.
+    let changes_mode = |opcode: Opcode| {
+        opcode.flags().intersects(OpcodeFlags::WQM | OpcodeFlags::LDS_DIRECT)
+            || opcode.roles().contains(OpcodeRoles::WHOLE_WAVE)
+    };
+    let has_modes = has_helpers || placed().any(|id| changes_mode(uses.opcode(id)));
     let start = |reg| match uses.sole_definition(reg) {
-        Some((id, written)) if written.sub.is_none() => {
+        Some((id, written)) if written.sub.is_none() && !(has_modes && is_per_lane(uses.class(reg))) => {
             Definition { lanes: lanes.at(id), ..Definition::default() }
         }
         _ => Definition { facts: Facts::UNKNOWN, lanes: None },
     };
     let definitions = (0..uses.register_count() as u32).map(VirtualReg).map(start).collect();
-    let placed = || order.ids().filter(|&id| order.is_placed(id));
     let mut solver = Solver {
         instructions,
         uses,

@@ -15,8 +15,8 @@ use std::collections::BTreeSet;
 
 use bevy_ecs::change_detection::Tick;
 use bevy_ecs::prelude::*;
-use wavelift_components::target::{Bank, KernelAttributes, Limits, PhysReg, RegClass, Release, Target};
-use wavelift_components::{Diagnostics, Function, Severity, Span, Text, VirtualRegister};
+use wavelift_components::target::{Bank, KernelAttributes, Limits, RegClass, Release, Target};
+use wavelift_components::{Diagnostics, Function, Severity, Span, Text};
 use wavelift_systems::edit::EditFunction;
 
 use super::error::Fault;
@@ -82,13 +82,14 @@ pub(super) fn load(
     let pointers = PointerResolver::new(source, &module.ir, &ir);
     let (mut staging, body, unknown_names) =
         BodyReader::new(source, keys.body, target, &mut registers, pointers).read()?;
+    let has_agpr_class = target.release() < Release::Llvm21 && registers.has_agpr_class();
     let (registers, declarations, next_number) = registers.finish()?;
     let hand_off = HandOff::of(module, whole, &ir, target, keys.function_info, keys.stack);
     hand_off::renumber_fence_scopes(module, &ir, &mut staging);
     attributes.has_calls |= staging.has_calls();
     if target.release() < Release::Llvm21 {
         attributes.agpr_alloc =
-            (!may_use_agprs(target, &ir, &attributes, &registers, &staging)).then_some((0, None));
+            (!may_use_agprs(target, &ir, &attributes, has_agpr_class, &staging)).then_some((0, None));
     }
     attributes.has_flat_accesses = staging.has_flat_accesses();
 
@@ -125,13 +126,12 @@ pub(super) fn load(
 }
 
 fn target(module: &Module, ir: &IrFunction, options: &ReadOptions, name: Span) -> Result<Target, Fault> {
-    let features = ir.attribute("target-features").map_or(options.features.as_str(), |(value, _)| value);
     let in_triple = gpu_of_triple(&module.source()[module.ir.triple.range()]);
     let own = ir.attribute("target-cpu").or(in_triple.as_deref().map(|gpu| (gpu, module.ir.triple)));
     let gpu = options.target_id(own.map(|(gpu, _)| gpu)).ok_or_else(|| {
         Fault::new(name, "the function has no \"target-cpu\" attribute; name its GPU with --mcpu")
     })?;
-    Target::in_release(module.release(), gpu, features)
+    Target::in_release(module.release(), gpu, features(ir, options))
         .map_err(|error| Fault::new(own.map_or(name, |(_, position)| position), error.to_string()))
 }
 
@@ -148,21 +148,27 @@ fn note_unknown(world: &mut World, source: &str, positions: &[Span]) {
     world.resource_mut::<Diagnostics>().report(Severity::Note, first, message);
 }
 
+fn features<'a>(ir: &'a IrFunction, options: &'a ReadOptions) -> &'a str {
+    ir.attribute("target-features").map_or(options.features.as_str(), |(value, _)| value)
+}
+
 /// Before LLVM 21 llc decides this by the code, and then gives each vector file half of the registers.
 fn may_use_agprs(
     target: Target,
     ir: &IrFunction,
     attributes: &KernelAttributes,
-    registers: &[VirtualRegister],
+    has_agpr_class: bool,
     staging: &Staging,
 ) -> bool {
     let most = Limits::new(target, attributes).spill_limit().vector;
     if attributes.is_entry && most <= target.addressable_vgprs() && ir.has_keyword("\"amdgpu-no-agpr\"") {
         return false;
     }
-    let physical = staging.operands.iter().filter_map(|operand| operand.register()?.physical_reg());
-    let mut banks = registers.iter().map(|register| register.class.bank()).chain(physical.map(PhysReg::bank));
-    !attributes.is_entry || attributes.has_calls || banks.any(|bank| bank == Bank::Agpr)
+    let mut physical = staging.operands.iter().filter_map(|operand| operand.register()?.physical_reg());
+    !attributes.is_entry
+        || attributes.has_calls
+        || has_agpr_class
+        || physical.any(|reg| reg.bank() == Bank::Agpr)
 }
 
 fn attributes(ir: &IrFunction, keys: &Keys, options: &ReadOptions) -> Result<KernelAttributes, Fault> {
@@ -186,5 +192,9 @@ fn attributes(ir: &IrFunction, keys: &Keys, options: &ReadOptions) -> Result<Ker
         no_flat_scratch_init: ir.has_keyword("\"amdgpu-no-flat-scratch-init\""),
         preloaded_sgprs: keys.preloaded_sgprs,
         agpr_copy_vgpr: keys.agpr_copy_vgpr,
+        dynamic_vgpr_block: KernelAttributes::dynamic_vgpr_block(
+            first("amdgpu-dynamic-vgpr-block-size")?,
+            features(ir, options),
+        ),
     })
 }

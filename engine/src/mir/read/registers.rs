@@ -1,7 +1,7 @@
 //! From the numbers and names of virtual registers to dense indices and classes.
 
 use ahash::AHashMap;
-use wavelift_components::target::RegClass;
+use wavelift_components::target::{Bank, RegClass};
 use wavelift_components::{RegisterName, Span, VirtualReg, VirtualRegister};
 
 use super::Declaration;
@@ -169,6 +169,13 @@ impl<'a> RegisterTable<'a> {
 
     pub fn set_low_level_type(&mut self, reg: VirtualReg, text: Span) {
         self.mentioned[reg.index()].low_level_type = text;
+    }
+
+    /// Whether any register is an AGPR, if only one that is listed and never mentioned.
+    pub fn has_agpr_class(&self) -> bool {
+        let listings =
+            self.dense.iter().chain(self.sparse.values()).chain(self.mentioned.iter().map(|it| &it.listing));
+        listings.filter_map(|listing| listing.class).any(|class| class.bank() == Bank::Agpr)
     }
 
     /// The registers, how each was declared, and the next free number.

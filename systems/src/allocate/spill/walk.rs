@@ -4,8 +4,8 @@
 //! is furthest off leaves (Belady's rule, as Braun and Hack apply it to a control-flow graph).
 //!
 //! No code can stand on an edge: lanes take the edge around a branch even when the wave does not. So a unit is
-//! resident at a join only if it is on all edges that lead there. Only the blocks before a loop's header reload for
-//! it. What those should hold is learnt from an earlier walk.
+//! resident at a join only if it is on all edges that lead there, or the blocks that lack it lead nowhere else and
+//! can reload it. What a loop's header should hold is learnt from an earlier walk.
 
 use super::units::{Access, UnitId, Units, any_within};
 use crate::allocate::timeline::{Stretch, Time};
@@ -129,9 +129,19 @@ fn find(residents: &[Resident], unit: UnitId) -> Option<&Resident> {
 impl Walk<'_> {
     fn block(&mut self, rank: usize) {
         let stretch = &self.units.timeline.stretches[rank];
+        let (evictions, reloads) = (self.plan.evictions.len(), self.plan.reloads.len());
         self.enter(rank, stretch);
+        let entering = self.load;
         (stretch.times.start..stretch.exit()).for_each(|time| self.step(time));
         self.leave(rank, stretch);
+        log::trace!(
+            "{:?} holds {entering} of {} places at its entry and needs {:?}; {} units leave and {} come back",
+            stretch.block,
+            self.demand[stretch.times.start as usize],
+            stretch.times.clone().map(|time| self.demand[time as usize]).max(),
+            self.plan.evictions.len() - evictions,
+            self.plan.reloads.len() - reloads
+        );
     }
 
     fn add(&mut self, unit: UnitId, idle_from: Time, is_dirty: bool) {
@@ -259,12 +269,12 @@ impl Walk<'_> {
             find(&walk.exits[from], unit).is_none()
                 && units.is_live(unit, units.timeline.stretches[from].exit())
         };
+        let can_reload = |from: usize| {
+            let stretch = &units.timeline.stretches[from];
+            stretch.last_safe().is_some() && units.graph.successors(stretch.block).len() == 1
+        };
         let entering = if is_header(units, rank) {
             self.entries[rank] = self.choose_for_header(rank, &earlier, |unit| {
-                let can_reload = |from: usize| {
-                    let stretch = &units.timeline.stretches[from];
-                    stretch.last_safe().is_some() && units.graph.successors(stretch.block).len() == 1
-                };
                 let mut lacking = earlier.iter().copied().filter(|&from| lacks(self, from, unit)).peekable();
                 (lacking.peek().is_none(), lacking.all(can_reload))
             });
@@ -274,8 +284,13 @@ impl Walk<'_> {
                 earlier.iter().flat_map(|&from| &self.exits[from]).map(|it| it.unit).collect();
             all.sort();
             all.dedup();
+            let fits = |time: Time| self.demand[time as usize] <= self.room[time as usize];
+            let has_room = earlier.len() > 1 && stretch.times.clone().all(fits);
             all.retain(|&unit| {
-                units.is_live(unit, start) && !earlier.iter().any(|&from| lacks(self, from, unit))
+                // What this block would reload anyway comes back before it, which spares the other edges a store.
+                let is_due = has_room && any_within(&units.reads[unit.index()], &stretch.times);
+                units.is_live(unit, start)
+                    && earlier.iter().all(|&from| !lacks(self, from, unit) || is_due && can_reload(from))
             });
             self.nearest(all, start)
         };
@@ -291,7 +306,7 @@ impl Walk<'_> {
         }
         for &from in &earlier {
             self.drop_on_edge(from, start, &entering);
-            if is_header && let Some(time) = units.timeline.stretches[from].last_safe() {
+            if let Some(time) = units.timeline.stretches[from].last_safe() {
                 let missing: Vec<_> = entering.iter().filter(|&&unit| lacks(self, from, unit)).collect();
                 self.plan.reloads.extend(missing.into_iter().map(|&unit| (unit, time)));
             }
@@ -361,7 +376,7 @@ impl Walk<'_> {
             let distance = || units.distance(unit, start, self.tuning) * self.readiness(unit, true);
             if units[unit].is_pinned {
                 chosen.push(unit);
-            } else if self.barred[rank].binary_search(&unit).is_ok() || !does && !(is_read && could) {
+            } else if self.barred[rank].binary_search(&unit).is_ok() || !(does || is_read && could) {
                 excess -= if is_read { 0 } else { units[unit].size };
             } else {
                 if is_read { &mut used } else { &mut passing }.push((distance(), unit));

@@ -81,6 +81,12 @@ impl BlockPlan {
                 plan.active_successor = code.successors[block].iter().copied().find(|&to| Some(to) != target);
             }
         }
+        // A terminator that moves a mask opens no branch unless a test of `$exec` follows it.
+        if let Some((step, switch)) = plan.switches.last_mut().filter(|_| plan.active_successor.is_none())
+            && code.step(*step).opcode().roles().contains(OpcodeRoles::MOVE)
+        {
+            *switch = Switch::Either;
+        }
         plan
     }
 
