@@ -24,9 +24,6 @@ use crate::uses::{DefUse, Occurrence};
 
 /// Moves registers between the files, and leaves the state fresh.
 pub(super) fn choose_files(world: &mut World, state: &mut State) {
-    if !world.target().has_agprs() {
-        return;
-    }
     let groups = groups(world, state);
     let file_of = |world: &World, group: &[VirtualReg]| File::of(world.resource::<DefUse>().class(group[0]));
     // Where the files are one, only a shortage is a reason for AGPRs. Elsewhere the matrix unit needs them.

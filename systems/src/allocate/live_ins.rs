@@ -7,7 +7,7 @@
 use bevy_ecs::prelude::*;
 use bitvec::prelude::*;
 use wavelift_components::target::{Bank, LaneMask, Opcode, PhysReg, sub_reg};
-use wavelift_components::{Annotations, BlockId, PhysicalLiveIns, ReadFunction, RegisterOperand};
+use wavelift_components::{Annotations, BlockId, PhysicalLiveIns, ReadFunction, Reg, RegisterOperand};
 
 use super::rewrite::Renaming;
 use crate::checkpoint::change;
@@ -89,13 +89,22 @@ fn solve(world: &World, renaming: &Renaming, numbering: Numbering) -> Vec<Halves
     let empty = bitvec![u64, Lsb0; 0; 4 * numbering.dwords];
     let (mut live, mut written) =
         (vec![empty.clone(); graph.block_count()], vec![empty; graph.block_count()]);
+    let wholes: Vec<_> = renaming.written().map(|reg| numbering.halves(reg?)).collect();
+    let halves_of = |operand: RegisterOperand| match operand.reg {
+        Reg::Physical(reg) => numbering.halves(reg),
+        Reg::Virtual(reg) if operand.sub.is_none() => wholes[reg.index()].clone(),
+        Reg::Virtual(reg) => {
+            let first = wholes[reg.index()].as_ref()?.start + operand.sub.bit_offset() as usize / 16;
+            Some(first..first + operand.sub.bits() as usize / 16)
+        }
+    };
+    let mut results = Vec::new();
     for block in (0..graph.block_count() as u32).map(BlockId) {
         let (live, written) =
             (live[block.index()].as_raw_mut_slice(), written[block.index()].as_raw_mut_slice());
         for id in world.order().of_block(block).filter(|&id| !uses.is_debug(id)) {
-            let mut results = smallvec::SmallVec::<[_; 4]>::new();
-            for operand in uses.operands(id).filter_map(|named| Some(renaming.apply(named.register()?))) {
-                let Some(halves) = operand.physical_reg().and_then(|reg| numbering.halves(reg)) else {
+            for operand in uses.operands(id).filter_map(|named| named.register()) {
+                let Some(halves) = halves_of(operand) else {
                     continue;
                 };
                 let (word, bits) =
@@ -108,7 +117,7 @@ fn solve(world: &World, renaming: &Renaming, numbering: Numbering) -> Vec<Halves
                     }
                 }
             }
-            results.into_iter().for_each(|(word, bits)| written[word] |= bits);
+            results.drain(..).for_each(|(word, bits)| written[word] |= bits);
         }
     }
     let mut open = world.resource::<BlockOrder>().blocks().to_vec();

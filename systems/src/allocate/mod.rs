@@ -68,7 +68,9 @@ pub fn allocate_registers(world: &mut World) {
         }
         state.refresh(world);
     }
-    files::choose_files(world, &mut state);
+    if room.may_need_agprs {
+        files::choose_files(world, &mut state);
+    }
     if copies::forward_copies(world, &state) {
         state.refresh(world);
     }

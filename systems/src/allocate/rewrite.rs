@@ -44,6 +44,11 @@ impl Renaming {
         Self((0..uses.register_count() as u32).map(VirtualReg).map(rename).collect())
     }
 
+    /// By virtual register, the physical one that it becomes, if it is ever written.
+    pub fn written(&self) -> impl Iterator<Item = Option<PhysReg>> {
+        self.0.iter().map(|renamed| renamed.filter(|it| !it.is_undefined).map(|it| it.reg))
+    }
+
     /// An operand as it will be.
     #[inline]
     pub fn apply(&self, operand: RegisterOperand) -> RegisterOperand {

@@ -23,6 +23,8 @@ pub(super) struct Room {
     pub layouts: [Layout; 2],
     /// The most SGPRs that are live at once, within what there is.
     pub sgprs: u32,
+    /// Whether AGPRs are in use, or the VGPRs may be so short that they come into use.
+    pub may_need_agprs: bool,
     /// The VGPRs that llc is likely to add to those given out.
     pub likely_extra: u32,
     /// Whether llc may spill any SGPR.
@@ -55,6 +57,8 @@ impl Room {
                 Layout { file: File::Vgpr, places_per_dword, dwords: vgprs },
                 Layout { file: File::Agpr, places_per_dword: 1, dwords: limit.agpr },
             ],
+            may_need_agprs: target.has_agprs()
+                && (peak.agpr > 0 || peak.vgpr + peak.vgpr / 8 >= vgprs || uses.calls().next().is_some()),
             sgprs: peak.sgpr.min(limit.sgpr),
             likely_extra: (peak.sgpr + wasted).saturating_sub(limit.sgpr).div_ceil(target.wave_size()),
             may_spill_sgprs: kept > 0,

@@ -118,19 +118,24 @@ impl<const WORDS: usize> Pieces<WORDS> {
 
     /// Joins all that can be, and returns the times of the hops.
     fn join(&mut self, spans: &[Span]) -> Vec<u32> {
-        let span_at = |time: u32| &spans[spans.partition_point(|span| span.times.end <= time)];
+        let mut later = spans;
+        let span_at = |&time: &u32| {
+            if later[0].times.end <= time {
+                later = &later[later.partition_point(|span| span.times.end <= time)..];
+            }
+            &later[0]
+        };
+        let spans: Vec<&Span> = self.times.iter().map(span_at).collect();
         let follows = |times: &[u32], index: usize| {
-            index > 0
-                && times[index - 1] + 1 == times[index]
-                && span_at(times[index]).times.start < times[index]
+            index > 0 && times[index - 1] + 1 == times[index] && spans[index].times.start < times[index]
         };
         // A copy needs both of its places at once.
         for index in (1..self.times.len()).filter(|&index| follows(&self.times, index)) {
             self.free[index - 1] = self.free[index - 1].within(&self.free[index]);
         }
         let mut cuts = Vec::new();
-        for index in 0..self.times.len() {
-            let (time, span) = (self.times[index], span_at(self.times[index]));
+        for (index, span) in spans.iter().enumerate() {
+            let time = self.times[index];
             if time == span.times.start {
                 for source in &span.sources {
                     self.times

@@ -39,7 +39,9 @@ pub fn solve(
         opcode.flags().intersects(OpcodeFlags::WQM | OpcodeFlags::LDS_DIRECT)
             || opcode.roles().contains(OpcodeRoles::WHOLE_WAVE)
     };
-    let has_modes = has_helpers || placed().any(|id| changes_mode(uses.opcode(id)));
+    // An unknown opcode has every role, but the few that ask for a mode are in the tables.
+    let has_modes =
+        has_helpers || placed().map(|id| uses.opcode(id)).any(|it| changes_mode(it) && !it.is_unknown());
     let start = |reg| match uses.sole_definition(reg) {
         Some((id, written)) if written.sub.is_none() && !(has_modes && is_per_lane(uses.class(reg))) => {
             Definition { lanes: lanes.at(id), ..Definition::default() }
