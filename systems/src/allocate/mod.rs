@@ -2,12 +2,12 @@
 //!
 //! Its goals, in order: no spills to memory; as many waves as the pressure allows; no copies in loops.
 //!
-//! 1. [`files`] chooses between VGPRs and AGPRs, and [`copies`] forwards what need not be copied.
-//! 2. [`spill`] lowers the pressure of each file to its size.
+//! 1. `files` chooses between VGPRs and AGPRs, and `copies` forwards what need not be copied.
+//! 2. `spill` lowers the pressure of each file to its size.
 //! 3. [`assignment`](crate::assignment) places the ranges, within the budget of the most waves first.
-//! 4. If tuples fragment a file so that they do not fit, [`split`] cuts ranges by copies. If that is not enough, the
+//! 4. If tuples fragment a file so that they do not fit, `split` cuts ranges by copies. If that is not enough, the
 //!    attempt is rolled back, and the next one spills more.
-//! 5. [`slots`] and [`rewrite`] write the result.
+//! 5. `slots` and `rewrite` write the result.
 
 mod branches;
 mod components;

@@ -3,7 +3,7 @@
 //! A place is a register, or half of one where 16-bit registers are in use. A range holds some places of its
 //! tuple over each of its intervals, so tuples whose lanes live for different times can interlock.
 //!
-//! 1. Ranges that a hint relates are [bundled](bundles) where they do not interfere, hottest hint first.
+//! 1. Ranges that a hint relates are bundled where they do not interfere, hottest hint first.
 //! 2. The bundles take their turns, widest first, and each gets the lowest place that is free.
 //! 3. One that finds none evicts others, which then look again. Each eviction makes its victim dearer, so
 //!    the search does not go round in circles.
