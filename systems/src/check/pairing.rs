@@ -144,22 +144,31 @@ pub(super) enum Difference {
 
 #[inline]
 pub(super) fn difference(before: &Snapshot, old: &Step, after: &Snapshot, new: &Step) -> Option<Difference> {
+    if old.opcode() != new.opcode() {
+        return Some(Difference::Opcode);
+    }
+    difference_past_opcode((before, old), (after, new), |old, new| is_alike(before, old, after, new))
+        .or((new.is_tie_broken && !old.is_tie_broken).then_some(Difference::Tie))
+}
+
+/// The first difference in flags, operands or accesses to memory. Each checker has its own idea of like operands.
+#[inline]
+pub(super) fn difference_past_opcode(
+    (before, old): (&Snapshot, &Step),
+    (after, new): (&Snapshot, &Step),
+    are_alike: impl Fn(&StepOperand, &StepOperand) -> bool,
+) -> Option<Difference> {
     let (old_slots, new_slots) = (before.slots_of(old), after.slots_of(new));
     let manner = |access: &MemoryAccess| (access.flags, access.address_space, access.size);
-    if old.opcode() != new.opcode() {
-        Some(Difference::Opcode)
-    } else if old.instruction.flags != new.instruction.flags {
+    if old.instruction.flags != new.instruction.flags {
         Some(Difference::Flags)
     } else if old_slots.len() != new_slots.len() {
         Some(Difference::OperandCount)
-    } else if let Some(index) =
-        old_slots.iter().zip(new_slots).position(|(old, new)| !is_alike(before, old, after, new))
-    {
+    } else if let Some(index) = old_slots.iter().zip(new_slots).position(|(old, new)| !are_alike(old, new)) {
         Some(Difference::Operand(index))
-    } else if !before.accesses_of(old).iter().map(manner).eq(after.accesses_of(new).iter().map(manner)) {
-        Some(Difference::Memory)
     } else {
-        (new.is_tie_broken && !old.is_tie_broken).then_some(Difference::Tie)
+        let (old, new) = (before.accesses_of(old), after.accesses_of(new));
+        (!old.iter().map(manner).eq(new.iter().map(manner))).then_some(Difference::Memory)
     }
 }
 

@@ -14,6 +14,7 @@ use crate::cost::{Timing, Tuning};
 use crate::lists::Lists;
 use crate::points::Position;
 use crate::pressure::Headroom;
+use crate::sets::DisjointSets;
 
 /// From this border on, so many more registers of a file are live.
 type Step = (File, SlotId, i32);
@@ -75,11 +76,11 @@ fn trees(freedom: &Freedom, tuning: &Tuning) -> Vec<Tree> {
     let Freedom { linear, slots, dependences, spans } = freedom;
     let moves = |position: &Position| spans[*position as usize].choice() != spans[*position as usize].home;
     let moved: Vec<_> = (0..linear.len()).filter(moves).collect();
-    let mut sets = DisjointSets((0..linear.len()).collect());
+    let mut sets = DisjointSets::new(linear.len() as usize);
     let mut touched: Vec<WriteId> = Vec::new();
     for &position in &moved {
         let earlier = dependences.predecessors[position as usize].iter().copied().filter(moves);
-        earlier.for_each(|earlier| sets.join(position, earlier));
+        earlier.for_each(|earlier| sets.unite(position as usize, earlier as usize));
         touched.extend(
             dependences.written_at(position).chain(dependences.reads[position as usize].iter().copied()),
         );
@@ -103,12 +104,12 @@ fn trees(freedom: &Freedom, tuning: &Tuning) -> Vec<Tree> {
         let mut owners =
             Some(write.position).filter(moves).into_iter().chain(readers.iter().copied().filter(decides));
         let Some(owner) = owners.next() else { continue };
-        owners.for_each(|other| sets.join(owner, other));
+        owners.for_each(|other| sets.unite(owner as usize, other as usize));
         let changes = [(writer.home, -1), (old_end, 1), (writer.choice(), 1), (new_end, -1)];
         steps.extend(changes.map(|(border, added)| (owner, (file, border, added))));
     }
 
-    let roots: Vec<_> = (0..linear.len()).map(|position| sets.root(position) as usize).collect();
+    let roots: Vec<_> = (0..linear.len() as usize).map(|position| sets.find(position)).collect();
     let members =
         Lists::grouped(roots.len(), moved.iter().map(|&position| (roots[position as usize], position)));
     let steps =
@@ -130,21 +131,4 @@ fn trees(freedom: &Freedom, tuning: &Tuning) -> Vec<Tree> {
         Tree { instructions: instructions.to_vec(), steps, cost: instructions.iter().map(cost).sum() }
     };
     members.iter().zip(steps.iter()).filter(|(instructions, _)| !instructions.is_empty()).map(tree).collect()
-}
-
-struct DisjointSets(Vec<Position>);
-
-impl DisjointSets {
-    fn root(&mut self, mut member: Position) -> Position {
-        while self.0[member as usize] != member {
-            self.0[member as usize] = self.0[self.0[member as usize] as usize];
-            member = self.0[member as usize];
-        }
-        member
-    }
-
-    fn join(&mut self, one: Position, other: Position) {
-        let (one, other) = (self.root(one), self.root(other));
-        self.0[one.max(other) as usize] = one.min(other);
-    }
 }

@@ -7,6 +7,7 @@ use wavelift_components::target::{Opcode, OpcodeFlags, Target, opcode};
 
 use super::expand::{Bitwise, Half, Scalar, arithmetic, fields, packs};
 use super::fixup::Fixup;
+use crate::uniformity::REARRANGING;
 
 #[derive(Clone, Copy)]
 pub enum Lowering {
@@ -137,19 +138,7 @@ pub fn can_move(target: Target, opcode: Opcode) -> bool {
 
 /// Whether an opcode only hands values on, in whichever bank they are.
 pub fn passes_through(opcode: Opcode) -> bool {
-    const OPCODES: [Opcode; 10] = [
-        Opcode::COPY,
-        Opcode::PHI,
-        Opcode::REG_SEQUENCE,
-        Opcode::INSERT_SUBREG,
-        Opcode::EXTRACT_SUBREG,
-        Opcode::SUBREG_TO_REG,
-        opcode!("WQM"),
-        opcode!("SOFT_WQM"),
-        opcode!("STRICT_WQM"),
-        opcode!("STRICT_WWM"),
-    ];
-    OPCODES.contains(&opcode)
+    matches!(opcode, Opcode::COPY | Opcode::PHI) || REARRANGING.contains(&opcode)
 }
 
 /// The opcode that does the work of `opcode` on this GPU.

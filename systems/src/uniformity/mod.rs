@@ -17,6 +17,7 @@ use wavelift_components::target::{CallingConvention, KernelAttributes, Target};
 use wavelift_components::{BlockId, InstructionId, Instructions, VirtualReg};
 
 use self::lane_sets::{LaneSet, LaneSets};
+pub(crate) use self::rules::REARRANGING;
 use crate::changes::ChangeLog;
 use crate::cost::Tuning;
 use crate::derived::Derived;

@@ -26,7 +26,8 @@ const BITWISE_ROLES: OpcodeRoles = OpcodeRoles::MOVE
     .union(OpcodeRoles::XOR)
     .union(OpcodeRoles::SELECT);
 
-const REARRANGING: [Opcode; 8] = [
+/// Beside `COPY` and `PHI`, the opcodes that only hand values on.
+pub(crate) const REARRANGING: [Opcode; 8] = [
     Opcode::REG_SEQUENCE,
     Opcode::INSERT_SUBREG,
     Opcode::EXTRACT_SUBREG,

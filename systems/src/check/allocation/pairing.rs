@@ -1,12 +1,12 @@
 //! Matching the instructions that an allocator must keep. They are in the same order on both sides.
 
+use wavelift_components::RegisterFlags;
 use wavelift_components::target::{Opcode, OpcodeFlags};
-use wavelift_components::{MemoryAccess, RegisterFlags};
 
 use super::moves::Role;
 use super::places::Place;
 use super::snapshot::AllocationSnapshot;
-use crate::check::pairing::{Difference, Pair};
+use crate::check::pairing::{Difference, Pair, difference_past_opcode};
 use crate::check::report::{Side, Violation};
 use crate::check::snapshot::{Kind, StepOperand};
 use crate::lists::Lists;
@@ -70,22 +70,12 @@ fn difference(
     new: u32,
 ) -> Option<Difference> {
     let (old, new) = (before.code.step(old), after.code.step(new));
-    let (old_slots, new_slots) = (before.code.slots_of(old), after.code.slots_of(new));
-    let manner = |access: &MemoryAccess| (access.flags, access.address_space, access.size);
     if old.opcode() != new.opcode() && !are_forms_of_one(old.opcode(), new.opcode()) {
-        Some(Difference::Opcode)
-    } else if old.instruction.flags != new.instruction.flags {
-        Some(Difference::Flags)
-    } else if old_slots.len() != new_slots.len() {
-        Some(Difference::OperandCount)
-    } else if let Some(index) =
-        old_slots.iter().zip(new_slots).position(|(old, new)| !is_alike(before, old, after, new))
-    {
-        Some(Difference::Operand(index))
-    } else {
-        let (old, new) = (before.code.accesses_of(old), after.code.accesses_of(new));
-        (!old.iter().map(manner).eq(new.iter().map(manner))).then_some(Difference::Memory)
+        return Some(Difference::Opcode);
     }
+    difference_past_opcode((&before.code, old), (&after.code, new), |old, new| {
+        is_alike(before, old, after, new)
+    })
 }
 
 /// Whether two matrix opcodes differ only in the file of their accumulator.
