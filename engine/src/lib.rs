@@ -36,7 +36,7 @@ mod worker;
 pub use bevy_ecs;
 pub use compare::{compare_modules, compare_modules_scheduled_with};
 pub use engine::{Engine, EngineError, FunctionResult, Optimised};
-pub use message::Message;
+pub use message::{Message, counted};
 pub use pipeline::{Pipeline, StepSystem, UnknownStep};
 pub use trace::trace_from_environment;
 pub use wavelift_components as components;

@@ -1,9 +1,16 @@
 //! Diagnostics, made ready to show.
 
+use std::fmt::Display;
+
 use wavelift_components::Severity;
 
 use crate::FunctionResult;
 use crate::mir::{Location, Module};
+
+/// `3 waves`, or `1 wave`.
+pub fn counted<T: Display + PartialEq + From<u8>>(count: T, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1.into() { "" } else { "s" })
+}
 
 /// Something to tell the user about one file. It does not need the file's text any more.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! A pipeline: named systems in a row, from which each worker builds its own bevy `Schedule`.
+//! A pipeline: named systems in a row, of which each worker makes its own copy.
 
 use std::sync::Arc;
 
@@ -115,37 +115,31 @@ impl Pipeline {
 
     /// Runs the pipeline once on a world of the caller's. A [`Worker`](crate::Worker) is faster for many functions.
     pub fn run(&self, world: &mut World) {
-        self.prepare(world);
-        self.build().run(world);
+        self.run_schedules(&mut self.schedules(), world);
     }
 
     pub(crate) fn prepare(&self, world: &mut World) {
         self.set_up.iter().for_each(|set_up| set_up(world));
     }
 
-    pub(crate) fn build(&self) -> Schedule {
-        let mut schedule = Schedule::default();
-        let steps = self.steps.iter().map(|step| {
-            let hooks = self.hooks.iter().cloned().map(|hook| {
-                let name = step.name;
-                (move |world: &mut World| hook(name, world)).into_configs()
-            });
-            in_a_row([(step.instantiate)()].into_iter().chain(hooks)).run_if(is_going_well)
-        });
-        schedule.add_systems(in_a_row(steps));
-        schedule
+    /// A schedule for each step. Building one for them all would take time in the square of their number.
+    pub(crate) fn schedules(&self) -> Vec<Schedule> {
+        let schedule = |step: &Step| {
+            let mut schedule = Schedule::default();
+            schedule.add_systems((step.instantiate)());
+            schedule
+        };
+        self.steps.iter().map(schedule).collect()
     }
-}
 
-fn in_a_row(systems: impl Iterator<Item = Systems>) -> Systems {
-    Systems::Configs {
-        configs: systems.collect(),
-        collective_conditions: Vec::new(),
-        metadata: Default::default(),
+    pub(crate) fn run_schedules(&self, schedules: &mut [Schedule], world: &mut World) {
+        self.prepare(world);
+        for (step, schedule) in self.steps.iter().zip(schedules) {
+            if world.resource::<Diagnostics>().has_failed() {
+                return;
+            }
+            schedule.run(world);
+            self.hooks.iter().for_each(|hook| hook(step.name, world));
+        }
     }
-    .chain()
-}
-
-fn is_going_well(diagnostics: Res<Diagnostics>) -> bool {
-    !diagnostics.has_failed()
 }

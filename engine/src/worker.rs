@@ -1,4 +1,4 @@
-//! A world and its schedule, reused from one function to the next.
+//! A world and its schedules, reused from one function to the next.
 
 use bevy_ecs::entity_disabling::DefaultQueryFilters;
 use bevy_ecs::prelude::*;
@@ -8,28 +8,30 @@ use wavelift_components::Function;
 use crate::Pipeline;
 
 /// A world keeps room for its largest function, and every later one pays to have that room initialised.
-/// Up to this many entities, that costs less than a new world and schedule.
+/// Up to this many entities, that costs less than a new world and its schedules.
 const ROOM_ALWAYS_KEPT: u32 = 1 << 14;
 /// More room is kept only while functions fill at least this part of it.
 const LEAST_FILLED_PART: u32 = 4;
 
 /// Runs a pipeline on one function after another.
 ///
-/// After a panic in a system, drop the worker: its schedule would skip systems on the next run.
+/// After a panic in a system, drop the worker: its schedules would skip systems on the next run.
 pub struct Worker {
     pipeline: Pipeline,
     world: World,
-    schedule: Schedule,
+    schedules: Vec<Schedule>,
 }
 
 impl Worker {
     /// A worker for `pipeline`.
     pub fn new(pipeline: Pipeline) -> Self {
-        let (mut world, mut schedule) = (World::new(), pipeline.build());
+        let (mut world, mut schedules) = (World::new(), pipeline.schedules());
         // This registers the resources that the steps name, so that loading can reserve their entities.
         pipeline.prepare(&mut world);
-        schedule.initialize(&mut world).expect("steps in a row have an order");
-        Self { pipeline, world, schedule }
+        for schedule in &mut schedules {
+            schedule.initialize(&mut world).expect("systems in a row have an order");
+        }
+        Self { pipeline, world, schedules }
     }
 
     /// Empties the world, has `load` put a function in it, and runs the pipeline.
@@ -40,12 +42,11 @@ impl Worker {
             "function {}",
             self.world.get_resource::<Function>().map_or("", |function| &function.name)
         );
-        self.pipeline.prepare(&mut self.world);
-        self.schedule.run(&mut self.world);
+        self.pipeline.run_schedules(&mut self.schedules, &mut self.world);
         Ok(&mut self.world)
     }
 
-    /// Keeps the world if it can, because a new one needs a new schedule.
+    /// Keeps the world if it can, because a new one needs new schedules.
     fn clear(&mut self) {
         let world = &mut self.world;
         // `clear_entities` would leave dangling references to observers.

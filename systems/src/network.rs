@@ -136,11 +136,8 @@ mod tests {
 
     #[test]
     fn the_cut_is_the_least_of_all_on_random_networks() {
-        let mut state = 7u64;
-        let mut below = |bound: u32| {
-            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-            (state >> 33) as u32 % bound
-        };
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut below = |bound: u32| random.u32(..bound);
         for _ in 0..2000 {
             let (mut network, count) = (Network::default(), 3 + below(6));
             network.clear();

@@ -193,12 +193,18 @@ impl Maps {
 #[derive(Clone, Copy)]
 pub(super) struct Names {
     texts: Lists<1>,
+    /// All the texts, known to be UTF-8 once the build has checked that.
+    joined: &'static str,
     slots: Column<2>,
 }
 
 impl Names {
     pub const fn named(name: &str) -> Self {
-        Self { texts: Lists::named(name), slots: Column::part(name, ".slots") }
+        let texts = Lists::<1>::named(name);
+        let Ok(joined) = str::from_utf8(texts.items.0.as_flattened()) else {
+            panic!("names in the tables are ASCII")
+        };
+        Self { texts, joined, slots: Column::part(name, ".slots") }
     }
 
     pub const fn len(self) -> usize {
@@ -212,10 +218,8 @@ impl Names {
 
     #[inline]
     pub const fn text(self, id: u16) -> &'static str {
-        match str::from_utf8(self.bytes(id)) {
-            Ok(text) => text,
-            Err(_) => panic!("names in the tables are ASCII"),
-        }
+        let (start, length) = (self.texts.start.get(id as usize), self.texts.length.get(id as usize));
+        self.joined.split_at(start as usize).1.split_at(length as usize).0
     }
 
     #[inline]

@@ -23,6 +23,8 @@ public:
     bool IsNeedless = Request.Pass == PassKind::FixSgprCopies && Machine.getProperties().hasSelected();
     if (IsNeedless || Machine.getFunction().hasOptNone())
       return runOriginal(Machine);
+    if (Request.Pass == PassKind::VgprLiveRanges && !Request.Statistics.Length && !hasForks(Machine))
+      return false;
 
     Session Run{Machine, FunctionExport(Machine), *Known};
     RawFunction Function = Run.Export.view();
@@ -61,6 +63,16 @@ private:
             DiagnosticInfoGeneric(Message, Severities[unsigned(Weight)]));
     }
   };
+
+  // Live ranges are split only where lanes part ways. Most functions have no such place, and need no world.
+  static bool hasForks(const MachineFunction &Machine) {
+    const TargetInstrInfo &Opcodes = *Machine.getSubtarget().getInstrInfo();
+    return any_of(Machine, [&](const MachineBasicBlock &Block) {
+      return any_of(Block.terminators(), [&](const MachineInstr &Branch) {
+        return is_contained({"SI_ELSE", "SI_WATERFALL_LOOP"}, Opcodes.getName(Branch.getOpcode()));
+      });
+    });
+  }
 
   // The originals promise to keep these right.
   void refreshAnalyses(MachineFunction &Machine, bool HasNewBlocks) {

@@ -9,7 +9,7 @@ use wavelift::components::target::RegClass;
 use wavelift::components::target::opcode;
 use wavelift::components::{
     Annotations, BlockId, FormerOrder, Frame, Function, Instruction, InstructionFlags, Operand, OperandOf,
-    Operands, Origin, PhysicalLiveIns, ReadFunction, Span, Successors, VirtualReg,
+    OperandTable, Operands, Origin, PhysicalLiveIns, ReadFunction, Span, Successors, VirtualReg,
 };
 use wavelift::systems::schedule::ScheduleSummary;
 
@@ -52,6 +52,7 @@ impl Edits {
             function,
             dictionary,
             world,
+            operands: OperandTable::of(world),
             loaded,
             is_placed: vec![false; is_changed.len()],
             next_index: is_changed.len() as u32,
@@ -129,8 +130,9 @@ fn changed_instructions(loaded: Tick, count: usize, world: &mut World) -> Vec<bo
             mark(origin);
         }
     }
+    let mut marked = None;
     for (operand, owner) in world.query::<(Ref<Operand>, &OperandOf)>().iter(world) {
-        if operand.is_changed_after(loaded) {
+        if operand.is_changed_after(loaded) && marked.replace(owner) != Some(owner) {
             mark(world.component(owner.0));
         }
     }
@@ -141,6 +143,7 @@ struct Reader<'a, 'host> {
     dictionary: &'a mut Dictionary<'host>,
     function: &'a RawFunction<'a>,
     world: &'a World,
+    operands: OperandTable<'a>,
     loaded: Tick,
     is_changed: Vec<bool>,
     is_placed: Vec<bool>,
@@ -218,7 +221,7 @@ impl Reader<'_, '_> {
             return Err(format!("a pass changed the bundle of a {}", opcode.name()).into());
         }
         let start = self.edits.operands.len() as u32;
-        for each in self.world.operands(entity) {
+        for &each in self.operands.get(self.world.component(entity)) {
             self.edits.operands.push(match spill::operand(self.world, each) {
                 Some(slot) => slot,
                 None => operand::export(each, self.function.opaque_operands as usize, self.dictionary)?,

@@ -22,7 +22,3 @@ mod operand;
 mod run;
 mod spill;
 mod token;
-
-/// It keeps the memory that one pass gives back for the next, where the C library would return it to the kernel.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

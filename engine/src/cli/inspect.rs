@@ -10,12 +10,11 @@ use wavelift::report;
 use wavelift::stats::FunctionPressure;
 use wavelift::systems::check::Side;
 use wavelift::systems::schedule::ScheduleOptions;
-use wavelift::{Engine, Pipeline, compare_modules_scheduled_with};
+use wavelift::{Engine, Pipeline, compare_modules_scheduled_with, counted};
 
 use super::console::{Console, print, tell, warn};
 use super::named_targets::contradictions;
 use super::options::{InputOptions, SchedulerOptions, StudyOptions, TargetOptions};
-use super::summary::counted;
 use super::{Failure, Outcome};
 
 #[derive(Args)]

@@ -3,15 +3,15 @@
 use std::path::{Path, absolute};
 use std::time::Instant;
 
-use wavelift::Message;
 use wavelift::batch::{Accept, Batch, Destination, Digest, Job, JobError, Stamp};
 use wavelift::mir::ReadOptions;
 use wavelift::stats::{Log, Receipt, Record};
+use wavelift::{Message, counted};
 
 use super::console::{Console, tell};
 use super::named_targets::{contradictions, gpus};
 use super::options::{BatchOptions, TargetOptions};
-use super::summary::{self, SMALL_RUN, counted};
+use super::summary::{self, SMALL_RUN};
 use super::{Failure, Outcome};
 
 /// An input that is to be done. It is read only once, so that its fingerprint is of what was built.

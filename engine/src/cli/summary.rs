@@ -1,14 +1,11 @@
 //! What `opt` and `compile` say at the end.
 
+use wavelift::counted;
 use wavelift::llc::PLAIN_LLC;
 use wavelift::stats::{Allocation, Assigned, Pressure, Record, SWITCHED_OFF};
 
 /// Up to so many functions get a line each.
 pub const SMALL_RUN: usize = 12;
-
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
 
 pub fn function_line(record: &Record) -> String {
     let figures = match (&record.allocation, &record.before, &record.after) {

@@ -35,7 +35,6 @@ pub use settings::Cause;
 pub use spills::Site;
 pub use trials::Trial;
 use trials::Workshop;
-pub(crate) use words::counted;
 pub use words::{Part, Section};
 
 use crate::batch::JobError;
@@ -170,8 +169,7 @@ impl Study {
         let failed = |error: CompileError| self.input.in_own_terms(error);
         let compiled = match self.compiler(pipeline.clone()).zip(self.plain.as_ref().ok()) {
             Some((compiler, plain)) => {
-                let copy = || Module::parse(self.module.source().to_owned()).ok();
-                let selected = (self.input.form != Form::Mir).then(copy).flatten();
+                let selected = (self.input.form != Form::Mir).then(|| self.module.clone());
                 Some(compiler.compile_after(&self.input.source, plain, selected).map_err(failed)?)
             }
             None => None,

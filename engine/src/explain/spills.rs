@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::debug_info::{DebugInfo, Place};
 use super::peak::Loop;
-use crate::llc::FUNCTION_START;
+use crate::llc::{FUNCTION_START, holder_of_sgprs};
 
 /// The spill instructions in one loop, without its inner ones, or outside all loops.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -94,11 +94,6 @@ pub(super) fn sites(body: &str, debug: &DebugInfo) -> Vec<Site> {
     let mut sites: Vec<_> = spilling.map(|(header, tally)| tally.into_site(header, debug)).collect();
     sites.sort_by_key(|site| Reverse((site.in_loop.as_ref().map(|it| it.depth), site.total())));
     sites
-}
-
-/// The `254` of `; implicit-def: $vgpr254 : SGPR spill to VGPR lane`.
-fn holder_of_sgprs(line: &str) -> Option<&str> {
-    Some(line.strip_suffix(" : SGPR spill to VGPR lane")?.rsplit_once("$vgpr")?.1)
 }
 
 impl Tally<'_> {

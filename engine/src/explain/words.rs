@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::trials::spills;
 use super::{Cause, Explanation, Group, Kind, Loop, Peak, Place, Site, Trial};
+use crate::counted;
 use crate::stats::Allocation;
 
 /// A screen has room for so many groups of the fullest file and of each other, and so many loops of each build.
@@ -36,11 +37,6 @@ pub enum Part {
     Table(Vec<Vec<String>>),
     /// Lines of source, each after its place.
     Source(Vec<(String, String)>),
-}
-
-/// `3 waves`, or `1 wave`.
-pub(crate) fn counted(count: u32, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn capitalised(text: &str) -> String {

@@ -22,12 +22,16 @@ pub enum AllocatorFault {
 
 const SPILL_LANES: &str = " : SGPR spill to VGPR lane";
 
+/// The `254` of `; implicit-def: $vgpr254 : SGPR spill to VGPR lane`.
+pub(crate) fn holder_of_sgprs(line: &str) -> Option<&str> {
+    Some(line.strip_suffix(SPILL_LANES)?.rsplit_once("$vgpr")?.1)
+}
+
 impl AllocatorFault {
     /// The first fault that shows in `body`.
     pub(super) fn find(body: &str) -> Option<Self> {
         let lines = lines_by_lane(body);
-        let named = |line: &str| line.strip_suffix(SPILL_LANES)?.rsplit_once("$vgpr")?.1.parse().ok();
-        let holders: Vec<u32> = body.lines().filter_map(named).collect();
+        let holders: Vec<u32> = body.lines().filter_map(|line| holder_of_sgprs(line)?.parse().ok()).collect();
         // A callee saves the lanes that are off before it writes any.
         let once_written = body.lines().skip_while(|line| !line.ends_with(SPILL_LANES));
         let mut stores = once_written.filter(|line| line.ends_with("Folded Spill"));

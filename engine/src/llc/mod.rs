@@ -33,6 +33,7 @@ pub use assembly::read_allocations;
 use build::{Alone, Build, Candidate, Ceilings, RESUME};
 pub use choose::choose;
 pub use faults::AllocatorFault;
+pub(crate) use faults::holder_of_sgprs;
 pub use guard::{Figures, Objection};
 pub use interface::Interface;
 pub use launch::read_target;

@@ -1,7 +1,7 @@
 //! A module after one of the engine's pipelines.
 
 use super::build::{Candidate, NO_POST_SCHEDULER, NO_SCHEDULER, RESUME};
-use crate::mir::{Loss, Module, ReadOptions};
+use crate::mir::{Loss, Module, ReadOptions, without_unnamed_registers};
 use crate::stats::{Allocator, Measurement};
 use crate::{Engine, EngineError, FunctionResult, Message, Pipeline};
 
@@ -31,7 +31,7 @@ impl Scheduled {
         let optimised = engine.optimise_despite_losses(module, Measurement::take)?;
         Ok(Self {
             name: name.to_owned(),
-            mir: optimised.text(module),
+            mir: without_unnamed_registers(&optimised.text(module)),
             functions: optimised.functions,
             losses: optimised.losses,
             handed_back: Vec::new(),

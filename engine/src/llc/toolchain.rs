@@ -12,6 +12,12 @@ use super::process::{self, Printed};
 use crate::batch::interrupt;
 use crate::mir::is_amdgpu;
 
+/// llc spends a tenth of its time on page faults. With these, glibc grows its heap in huge pages.
+const TUNABLES: (&str, &str) = (
+    "GLIBC_TUNABLES",
+    "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=8388608:glibc.malloc.mmap_threshold=33554432",
+);
+
 /// The LLVM release that is looked for first, and that the plugin is built for.
 pub const LLVM_VERSION: u32 = 22;
 
@@ -169,6 +175,9 @@ impl Toolchain {
     ) -> Result<Printed, ToolError> {
         let mut command = Command::new(&self.llc);
         command.args(&self.script).args(arguments).args(&self.flags).args(["-o", "-"]);
+        if std::env::var_os(TUNABLES.0).is_none() {
+            command.env(TUNABLES.0, TUNABLES.1);
+        }
         process::run(command, input, self.limit)
     }
 

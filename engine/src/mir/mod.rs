@@ -13,6 +13,7 @@ mod read;
 mod release;
 mod spelling;
 mod stream;
+mod unnamed;
 mod write;
 mod yaml;
 
@@ -28,6 +29,7 @@ pub(crate) use ir::{decode_name, split_name};
 pub use print::{print_instruction, print_register};
 pub use read::{StagedBlock, StagedInstruction, Staging, narrow_vcc};
 pub(crate) use release::{gpu_of_triple, is_amdgpu};
+pub(crate) use unnamed::without_unnamed_registers;
 pub(crate) use write::Rewrite;
 pub use write::write_function;
 
@@ -58,7 +60,7 @@ impl ReadOptions {
 }
 
 /// A MIR file, split into functions that can be loaded independently and in parallel.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Module {
     source: Arc<String>,
     ir: ir::IrModule,

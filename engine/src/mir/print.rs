@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use bevy_ecs::prelude::*;
-use wavelift_components::target::{LaneMask, Opcode, PhysReg, SubReg};
+use wavelift_components::target::{LaneMask, Opcode, PhysReg, SubReg, Target};
 use wavelift_components::{
     Annotations, Block, BlockId, Instruction, Operand, PhysicalLiveIns, ReadFunction, Reg, RegisterFlags,
     RegisterName, RegisterOperand, Text, VirtualReg,
@@ -16,7 +16,13 @@ use super::spelling::{INSTRUCTION_FLAGS, REGISTER_FLAGS, REGISTER_ROLES};
 /// An instruction as one line of MIR, without indentation or bundle braces.
 pub fn print_instruction(world: &World, instruction: Entity) -> String {
     let mut out = String::new();
-    Printer::new(world).instruction(&mut out, instruction);
+    let operands: Vec<_> = world.operands(instruction).collect();
+    Printer::new(world).instruction(
+        &mut out,
+        *world.component(instruction),
+        &operands,
+        world.component(instruction),
+    );
     out
 }
 
@@ -31,7 +37,7 @@ pub(super) struct Printer<'w> {
     world: &'w World,
     text: &'w Text,
     document: Option<&'w Document>,
-    is_wave32: bool,
+    target: Target,
     restated: &'w [bool],
 }
 
@@ -41,8 +47,13 @@ fn push_number(out: &mut String, number: impl itoa::Integer) {
 
 impl<'w> Printer<'w> {
     pub fn new(world: &'w World) -> Self {
-        let is_wave32 = world.target().wave_size() == 32;
-        Self { world, text: world.resource(), document: world.get_resource(), is_wave32, restated: &[] }
+        Self {
+            world,
+            text: world.resource(),
+            document: world.get_resource(),
+            target: world.target(),
+            restated: &[],
+        }
     }
 
     /// Also states the class on reads of the registers marked.
@@ -50,11 +61,16 @@ impl<'w> Printer<'w> {
         Self { restated, ..self }
     }
 
-    pub fn instruction(&self, out: &mut String, entity: Entity) {
-        let Instruction { opcode, flags } = *self.world.component(entity);
+    pub fn instruction(
+        &self,
+        out: &mut String,
+        Instruction { opcode, flags }: Instruction,
+        operands: &[Operand],
+        annotations: &Annotations,
+    ) {
         let is_result =
             |operand: &Operand| operand.register().is_some_and(|reg| reg.is_def() && !reg.is_implicit());
-        let mut operands = self.world.operands(entity).peekable();
+        let mut operands = operands.iter().copied().peekable();
         let mut separator = "";
         while let Some(Operand::Register(result)) = operands.next_if(is_result) {
             out.push_str(std::mem::replace(&mut separator, ", "));
@@ -75,9 +91,8 @@ impl<'w> Printer<'w> {
             out.push_str(std::mem::replace(&mut separator, ", "));
             self.operand(out, opcode, operand);
         }
-        let annotations: &Annotations = self.world.component(entity);
         let trailer = &self.text[annotations.trailer];
-        let (before, after) = relaxation(self.world.target().release(), trailer).unwrap_or((trailer, ""));
+        let (before, after) = relaxation(self.target.release(), trailer).unwrap_or((trailer, ""));
         for part in [before, after].into_iter().filter(|part| !part.is_empty()) {
             out.extend([std::mem::replace(&mut separator, ", "), part]);
         }
@@ -111,8 +126,8 @@ impl<'w> Printer<'w> {
         match operand.reg {
             Reg::Physical(reg) => {
                 // llc reads an implicit operand only as `$vcc`, and narrows it itself.
-                let is_narrowed = self.is_wave32
-                    && reg == PhysReg::VCC_LO
+                let is_narrowed = reg == PhysReg::VCC_LO
+                    && self.target.wave_size() == 32
                     && operand.is_implicit()
                     && !matches!(opcode, Opcode::INLINEASM | Opcode::INLINEASM_BR);
                 out.extend(["$", if is_narrowed { PhysReg::VCC } else { reg }.name()]);

@@ -1,12 +1,11 @@
 //! Writing a function's document. Change ticks say which of its parts can be copied from the source.
 
 use bevy_ecs::change_detection::Tick;
-use bevy_ecs::entity::EntityHashSet;
 use bevy_ecs::prelude::*;
 use wavelift_components::target::{KernelAttributes, Opcode};
 use wavelift_components::{
     Annotations, Block, BlockId, Frame, Function, Instruction, InstructionFlags, Layout, Operand, OperandOf,
-    Operands, Origin, PhysicalLiveIns, ReadFunction, Span, Successors, Text, VirtualRegister,
+    OperandTable, Operands, Origin, PhysicalLiveIns, ReadFunction, Span, Successors, Text, VirtualRegister,
 };
 
 use super::print::Printer;
@@ -96,24 +95,24 @@ fn write_built_function(world: &World) -> String {
 #[derive(Default)]
 struct Changes {
     since: Tick,
-    /// Instructions whose own components may be as they were, but whose operands or registers are not.
-    instructions: EntityHashSet,
+    /// By entity index, the instructions whose operands or registers are not as they were.
+    instructions: Vec<bool>,
     /// By virtual register: whether every mention must state its class.
     restated: Vec<bool>,
 }
 
 impl Changes {
     fn since_loading(world: &World, document: &Document) -> Self {
-        let mut instructions = EntityHashSet::new();
+        let mut instructions = vec![false; world.entities().len() as usize];
         let Some(mut operands) = world.try_query::<(Ref<Operand>, &OperandOf)>() else {
             return Self { since: document.loaded, ..Self::default() };
         };
         let changed = operands.iter(world).filter(|(operand, _)| operand.is_changed_after(document.loaded));
-        instructions.extend(changed.map(|(_, owner)| owner.0));
+        changed.for_each(|(_, owner)| instructions[owner.0.index_u32() as usize] = true);
 
         // An edit may have taken away the only mention of a class, so the others must then state it.
         let is_edited =
-            !instructions.is_empty() || world.instructions().count() != document.instruction_count;
+            instructions.contains(&true) || world.instructions().count() != document.instruction_count;
         let declared = declared_registers(world, document);
         // A register that a pass created is listed nowhere.
         let mut restated = vec![true; world.register_count()];
@@ -136,9 +135,8 @@ impl Changes {
                     .and_then(|register| register.virtual_reg())
                     .is_some_and(|reg| restated[reg.index()])
             };
-            instructions.extend(
-                operands.iter(world).filter(|(operand, _)| is_restated(operand)).map(|(_, owner)| owner.0),
-            );
+            let restating = operands.iter(world).filter(|(operand, _)| is_restated(operand));
+            restating.for_each(|(_, owner)| instructions[owner.0.index_u32() as usize] = true);
         }
         Self { since: document.loaded, instructions, restated }
     }
@@ -150,7 +148,7 @@ impl Changes {
 
 fn write_body(world: &World, out: &mut String, indent: usize, changes: &Changes) {
     let (printer, text) = (Printer::new(world).restating(&changes.restated), world.resource::<Text>());
-    let indent = " ".repeat(indent);
+    let (indent, mut table) = (" ".repeat(indent), OperandTable::of(world));
     let mut instructions = world.try_query::<(Ref<Instruction>, Ref<Operands>, Ref<Annotations>, &Origin)>();
     let instructions = instructions.as_mut().map(|state| state.query(world));
     for &block in world.blocks() {
@@ -164,9 +162,11 @@ fn write_body(world: &World, out: &mut String, indent: usize, changes: &Changes)
             let is_changed = instruction.is_changed_after(changes.since)
                 || operands.is_changed_after(changes.since)
                 || annotations.is_changed_after(changes.since)
-                || changes.instructions.contains(&entity);
+                || changes.instructions.get(entity.index_u32() as usize) == Some(&true);
             if is_changed || origin.lines.is_empty() {
-                write_instruction(&printer, out, &indent, entity, instruction.flags);
+                write_line(out, &indent, instruction.flags, |out| {
+                    printer.instruction(out, *instruction, table.get(&operands), &annotations)
+                });
             } else {
                 out.push_str(&text[origin.lines]);
             }
@@ -184,16 +184,11 @@ fn header_lines(world: &World, block: BlockId, changes: &Changes) -> Option<Span
     entity.get::<Origin>().map(|origin| origin.lines).filter(|lines| !lines.is_empty() && !is_changed)
 }
 
-fn write_instruction(
-    printer: &Printer,
-    out: &mut String,
-    indent: &str,
-    entity: Entity,
-    flags: InstructionFlags,
-) {
+/// Has `print` write an instruction, and adds its indentation and the braces of its bundle.
+fn write_line(out: &mut String, indent: &str, flags: InstructionFlags, print: impl FnOnce(&mut String)) {
     let follows = flags.contains(InstructionFlags::BUNDLED_WITH_PREVIOUS);
     out.extend([indent, if follows { "    " } else { "  " }]);
-    printer.instruction(out, entity);
+    print(out);
     match (follows, flags.contains(InstructionFlags::BUNDLED_WITH_NEXT)) {
         (false, true) => out.push_str(" {\n"),
         (true, false) => out.extend(["\n", indent, "  }\n"]),

@@ -9,7 +9,7 @@ use wavelift_components::{File, Pressure, Span};
 use wavelift_systems::remat::{self, Objective, Outcome, RematLog};
 
 use super::lines::Lines;
-use crate::explain::counted;
+use crate::counted;
 
 const FILES: [(File, &str); 3] = [(File::Vgpr, "VGPR"), (File::Agpr, "AGPR"), (File::Sgpr, "SGPR")];
 

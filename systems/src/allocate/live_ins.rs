@@ -10,6 +10,7 @@ use wavelift_components::target::{Bank, LaneMask, Opcode, PhysReg, sub_reg};
 use wavelift_components::{Annotations, BlockId, PhysicalLiveIns, ReadFunction, Reg, RegisterOperand};
 
 use super::rewrite::Renaming;
+use crate::assignment::set_bits;
 use crate::checkpoint::change;
 use crate::edit::Editor;
 use crate::flow::FlowGraph;
@@ -39,12 +40,17 @@ impl Numbering {
     }
 
     fn registers(self, set: &Halves) -> impl Iterator<Item = PhysReg> {
-        set.iter_ones().filter(|&half| half % 2 == 0 || !set[half - 1]).filter_map(move |half| {
-            let bank = if half / 2 < self.dwords { Bank::Vgpr } else { Bank::Agpr };
-            let whole = PhysReg::vector(bank, (half / 2 % self.dwords) as u32, 1)?;
-            match half % 2 {
-                0 if set[half + 1] => Some(whole),
-                0 => whole.sub_reg(sub_reg!("lo16")),
+        let pairs = set.as_raw_slice().iter().enumerate().flat_map(|(index, &word)| {
+            let low_halves = set_bits((word | word >> 1) & (u64::MAX / 3));
+            low_halves.map(move |bit| (32 * index + bit as usize / 2, word >> bit & 0b11))
+        });
+        pairs.filter_map(move |(dword, halves)| {
+            let (bank, index) =
+                dword.checked_sub(self.dwords).map_or((Bank::Vgpr, dword), |index| (Bank::Agpr, index));
+            let whole = PhysReg::vector(bank, index as u32, 1)?;
+            match halves {
+                0b11 => Some(whole),
+                0b01 => whole.sub_reg(sub_reg!("lo16")),
                 _ => whole.sub_reg(sub_reg!("hi16")),
             }
         })

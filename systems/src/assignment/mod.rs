@@ -192,7 +192,8 @@ impl Problem {
     /// Assigns the ranges to the first `limit` places.
     pub fn assign(&self, limit: u32, tuning: &AssignmentTuning) -> Assignment {
         match limit {
-            ..=256 => search::assign::<4>(self, limit, tuning),
+            ..=128 => search::assign::<2>(self, limit, tuning),
+            129..=256 => search::assign::<4>(self, limit, tuning),
             257..=512 => search::assign::<8>(self, limit, tuning),
             _ => search::assign::<32>(self, limit.min(Self::MAX_PLACES), tuning),
         }

@@ -240,11 +240,8 @@ mod tests {
 
     #[test]
     fn dominators_and_loops_meet_their_definitions_on_random_graphs() {
-        let mut state = 1u64;
-        let mut below = |bound: u32| {
-            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-            (state >> 33) as u32 % bound
-        };
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut below = |bound: u32| random.u32(..bound);
         for _ in 0..3000 {
             let (count, mut successors) = (1 + below(14), Lists::default());
             for _ in 0..count {

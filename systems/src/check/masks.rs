@@ -8,8 +8,7 @@
 
 use ahash::{AHashMap, AHashSet};
 use smallvec::SmallVec;
-use wavelift_components::target::PhysReg;
-use wavelift_components::target::{OpcodeFlags, OpcodeRoles};
+use wavelift_components::target::{OpcodeFlags, OpcodeRoles, PhysReg};
 
 use super::flow::Flow;
 use super::snapshot::{Step, StepOperand};

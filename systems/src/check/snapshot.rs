@@ -6,8 +6,8 @@ use bevy_ecs::prelude::*;
 use wavelift_components::target::{Bank, Opcode, PhysReg, Target, opcode};
 use wavelift_components::{
     AccessRange, Annotations, Block, Function, Instruction, InstructionFlags, Layout, MemoryAccess,
-    MemoryFacts, Operand, Operands, Origin, ReadFunction, Reg, RegisterFlags, RegisterName, RegisterOperand,
-    Span, Text, VirtualRegister,
+    MemoryFacts, Operand, OperandTable, Operands, Origin, ReadFunction, Reg, RegisterFlags, RegisterName,
+    RegisterOperand, Span, Text, VirtualRegister,
 };
 
 use super::graph::Search;
@@ -163,21 +163,12 @@ pub struct Snapshot {
 
 type InstructionData<'w> = (&'w Instruction, &'w Operands, &'w Annotations, &'w Origin);
 
-/// Operands by entity index: one pass over their table is far cheaper than a look-up for each.
-fn operand_table(world: &World) -> Vec<Option<&Operand>> {
-    let mut table = vec![None; world.entities().len() as usize];
-    if let Some(mut query) = world.try_query::<(Entity, &Operand)>() {
-        query.iter(world).for_each(|(entity, operand)| table[entity.index_u32() as usize] = Some(operand));
-    }
-    table
-}
-
 impl Snapshot {
     /// The function in `world`, as it is now.
     pub fn of(world: &World) -> Self {
         let mut query = world.try_query::<InstructionData>();
         let instructions = query.as_mut().map(|query| query.query(world));
-        let operands = operand_table(world);
+        let mut operands = OperandTable::of(world);
         let mut snapshot = Self::without_code(world);
         let count = instructions.as_ref().map_or(0, |query| query.iter().len());
         snapshot.steps.reserve(count);
@@ -188,7 +179,8 @@ impl Snapshot {
             let start = snapshot.steps.len();
             for entity in search.reaches(place).then(|| world.instructions_of(id)).into_iter().flatten() {
                 let data = instructions.as_ref().and_then(|query| query.get(entity).ok());
-                snapshot.add_instruction(data.expect("a body holds instructions"), &operands);
+                let data = data.expect("a body holds instructions");
+                snapshot.add_instruction(data, operands.get(data.1));
             }
             let first_stretch = snapshot.stretch_count;
             snapshot.number_block(start, &mut epoch);
@@ -236,25 +228,24 @@ impl Snapshot {
         }
     }
 
-    fn add_instruction(&mut self, data: InstructionData, table: &[Option<&Operand>]) {
-        let (&instruction, operands, annotations, origin) = data;
+    fn add_instruction(&mut self, data: InstructionData, operands: &[Operand]) {
+        let (&instruction, _, annotations, origin) = data;
         let opcode = instruction.opcode;
         let mut traits = Traits::of(opcode);
         if traits.contains(Traits::DEBUG) {
             return;
         }
-        let operand = |entity: &Entity| table[entity.index_u32() as usize].expect("an operand exists");
         let first_slot = self.slots.len();
         let mut is_tie_broken = false;
-        for (index, entity) in operands.0.iter().enumerate() {
-            let Operand::Register(register) = *operand(entity) else {
-                self.add_constant(operand(entity));
+        for (index, operand) in operands.iter().enumerate() {
+            let Operand::Register(register) = *operand else {
+                self.add_constant(operand);
                 continue;
             };
             traits |= self.add_register(opcode, register);
             if (traits.contains(Traits::HAS_TIE) || register.tied_to.is_some()) && !register.is_def() {
                 let tie = register.tied_to.map(usize::from).or_else(|| opcode.tied_to(index));
-                let result = tie.and_then(|tie| operand(operands.0.get(tie)?).register());
+                let result = tie.and_then(|tie| operands.get(tie)?.register());
                 is_tie_broken |=
                     result.is_some_and(|tied| (tied.reg, tied.sub) != (register.reg, register.sub));
             }

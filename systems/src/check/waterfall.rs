@@ -10,8 +10,7 @@
 use std::collections::BTreeMap;
 
 use ahash::{AHashMap, AHashSet};
-use wavelift_components::target::PhysReg;
-use wavelift_components::target::{Opcode, OpcodeFlags, OpcodeRoles};
+use wavelift_components::target::{Opcode, OpcodeFlags, OpcodeRoles, PhysReg};
 
 use super::flow::Flow;
 use super::graph::Loop;

@@ -55,7 +55,7 @@ impl PhysicalOrder {
             for id in reference.reg.units() {
                 let unit = self.unit(id);
                 if reference.is_def() {
-                    unit.write(node, is_dead(reference.reg, reference.flags), edges);
+                    unit.write(node, is_dead(reference), edges);
                 } else {
                     unit.read(node, reference.reg, edges);
                 }
@@ -65,7 +65,7 @@ impl PhysicalOrder {
 }
 
 /// llc does not verify the flag on reserved registers such as `$m0`, so it counts only on these.
-fn is_dead(reg: PhysReg, flags: RegisterFlags) -> bool {
+fn is_dead(&PhysicalReference { reg, flags, .. }: &PhysicalReference) -> bool {
     flags.contains(RegisterFlags::DEAD) && matches!(reg, PhysReg::SCC | PhysReg::VCC | PhysReg::VCC_LO)
 }
 

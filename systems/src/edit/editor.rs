@@ -181,9 +181,9 @@ impl<'w> Editor<'w> {
     }
 
     fn spawn_operands(&mut self, instruction: Entity, operands: &[Operand]) {
-        let new: SmallVec<_> = operands
-            .iter()
-            .map(|&operand| self.world.spawn((operand, OperandOf(instruction))).id())
+        let new: SmallVec<_> = self
+            .world
+            .spawn_batch(operands.iter().map(|&operand| (operand, OperandOf(instruction))))
             .collect();
         note_spawned(self.world, &new);
         for old in std::mem::replace(&mut change::<Operands>(self.world, instruction).0, new) {

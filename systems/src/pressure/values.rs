@@ -54,7 +54,13 @@ impl Value {
     /// The pressure that it adds.
     #[inline]
     pub fn size(&self) -> Pressure {
-        Pressure::of(self.file, self.dwords.into())
+        self.size_if(true)
+    }
+
+    /// That, or nothing. It takes no branch, which the processor could not predict.
+    #[inline]
+    fn size_if(&self, condition: bool) -> Pressure {
+        Pressure::of(self.file, std::hint::select_unpredictable(condition, self.dwords.into(), 0))
     }
 }
 
@@ -144,9 +150,7 @@ impl Values {
             let mut before = pressure;
             for &value in self.read_by(node) {
                 pending[value.index()] -= 1;
-                if pending[value.index()] == 0 {
-                    pressure -= self[value].size();
-                }
+                pressure -= self[value].size_if(pending[value.index()] == 0);
             }
             let mut with_results = pressure;
             for id in self.written_by(node) {

@@ -10,8 +10,8 @@ use wavelift_components::target::{
     Bank, Feature, Opcode, OpcodeFlags, OperandName, PhysReg, RegClass, Target,
 };
 use wavelift_components::{
-    Annotations, BlockId, File, Instruction, InstructionId, MemoryFacts, Operand, Operands, ReadFunction,
-    Reg, RegisterFlags, RegisterOperand, VirtualRegister,
+    Annotations, BlockId, File, Instruction, InstructionId, MemoryFacts, Operand, OperandTable, Operands,
+    ReadFunction, Reg, RegisterFlags, RegisterOperand, VirtualRegister,
 };
 
 use super::{Hint, Memories, Node, NodeId, PhysicalReference, Traits};
@@ -110,25 +110,29 @@ impl AllocatedCode {
     pub fn of(world: &mut World) -> Self {
         let mut classes = vec![RegClass(0); world.register_count()];
         world.query::<&VirtualRegister>().iter(world).for_each(|it| classes[it.id.index()] = it.class);
-        let (mut heads, mut all) =
-            (world.query::<(&Instruction, &Operands, &Annotations)>(), world.query::<&Operand>());
-        let (heads, all, target) = (heads.query(world), all.query(world), world.target());
-        let code = Self { cell_count: Cell::FIRST_VIRTUAL as usize + classes.len(), ..Self::default() };
+        let mut heads = world.query::<(&Instruction, &Operands, &Annotations)>();
+        let (heads, mut table, target) = (heads.query(world), OperandTable::of(world), world.target());
+        let count = world.order().count();
+        let code = Self {
+            nodes: Vec::with_capacity(count),
+            timings: Vec::with_capacity(count),
+            touches: Lists::with_capacity(count, 4 * count),
+            physical: Lists::with_capacity(count, count),
+            cell_count: Cell::FIRST_VIRTUAL as usize + classes.len(),
+            ..Self::default()
+        };
         let mut gatherer =
             Gatherer { target, machine: Machine::of(target), classes, facts: world.resource(), code };
-        let mut operands = Vec::new();
         for &block in world.blocks() {
             gatherer.begin_region(block);
             for id in world.order().of_block(block) {
                 let entity = world.order().entity(id);
-                let (&instruction, Operands(list), annotations) =
-                    heads.get(entity).expect("it is an instruction");
-                operands.clear();
-                operands.extend(list.iter().map(|&operand| *all.get(operand).expect("it is an operand")));
+                let (&instruction, list, annotations) = heads.get(entity).expect("it is an instruction");
+                let operands = table.get(list);
                 let (named, accesses) = (operands.iter().map(|&it| Named::from(it)), annotations.accesses);
                 let immediate = |index: usize| operands.get(index)?.immediate();
                 let traits = Traits::of(instruction, named, immediate, &gatherer.facts[accesses], true);
-                gatherer.add(Node { entity, id, opcode: instruction.opcode, traits, accesses }, &operands);
+                gatherer.add(Node { entity, id, opcode: instruction.opcode, traits, accesses }, operands);
             }
         }
         gatherer.code

@@ -70,6 +70,13 @@ pub(super) struct DwordValue {
     pub sharers: Option<(Position, u32)>,
 }
 
+impl DwordValue {
+    #[inline]
+    pub fn crosses(&self, point: Position) -> bool {
+        self.start < point && point < self.end
+    }
+}
+
 /// A planned instruction.
 pub(super) struct Copy {
     /// It goes before the instruction here.

@@ -12,6 +12,7 @@
 //! - the site is not before the write of `$exec` that opens a block;
 //! - it is no vector instruction in a function with whole-wave or whole-quad code.
 
+mod candidates;
 mod chain;
 mod edits;
 mod graph;

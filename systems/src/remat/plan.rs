@@ -28,6 +28,8 @@ pub struct Rematerialiser<'w> {
     pub(super) is_deleted: BitVec,
     /// The values that copies have made and no one has looked at yet.
     pub(super) new_values: Vec<DwordValueId>,
+    /// The same for those that have come to live longer.
+    pub(super) lengthened: Vec<DwordValueId>,
 }
 
 /// A value that can be recomputed.
@@ -60,6 +62,7 @@ impl<'w> Rematerialiser<'w> {
             is_deleted: bitvec![0; pressures.len()],
             graph: DefUseGraph::new(linear),
             new_values: Vec::new(),
+            lengthened: Vec::new(),
         }
     }
 
@@ -277,6 +280,7 @@ impl<'w> Rematerialiser<'w> {
     fn set_end(&mut self, id: DwordValueId, end: Position) {
         let value = &mut self.graph.values[id.index()];
         let old = std::mem::replace(&mut value.end, end);
+        self.lengthened.extend((end > old).then_some(id));
         if !value.is_undefined {
             self.headroom[value.file as usize]
                 .add(old.min(end) as usize..old.max(end) as usize, if end < old { 1 } else { -1 });

@@ -9,6 +9,7 @@ use std::collections::BinaryHeap;
 use bevy_ecs::entity::Entity;
 use wavelift_components::{File, Pressure, ReadFunction};
 
+use super::candidates::Candidates;
 use super::chain::Purpose;
 use super::graph::{DwordValueId, PlanInstruction};
 use super::moves::Move;
@@ -58,15 +59,7 @@ pub struct Relief {
     pub refusals: Vec<(Entity, Refusal)>,
 }
 
-struct Entry {
-    value: DwordValueId,
-    /// Cost for each register freed, when last scored; the lowest of all before.
-    score: f32,
-    refusals: u8,
-    refusal: Option<Refusal>,
-}
-
-/// An [`Entry`]'s place in the queue: the lowest score first, and of equals one that is up to date.
+/// A candidate's place in the queue: the lowest score first, and of equals one that is up to date.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Queued {
     /// The score's bits, arranged to sort as the number does.
@@ -137,7 +130,7 @@ impl Rematerialiser<'_> {
     }
 
     /// The results of pure instructions that live across some point above the limit.
-    fn candidates(&mut self, file: File) -> Vec<Entry> {
+    fn candidates(&mut self, file: File) -> Candidates {
         let mut values = Vec::new();
         let mut last_reads = Vec::new();
         for region in self.graph.linear.map.ids() {
@@ -168,7 +161,9 @@ impl Rematerialiser<'_> {
             }
         }
         values.retain(|&value| self.graph.value(value).file == file && self.graph.value(value).def.is_some());
-        values.into_iter().map(Entry::new).collect()
+        let mut candidates = Candidates::new(self.graph.linear.len());
+        values.into_iter().for_each(|value| candidates.add(value, self.graph.value(value)));
+        candidates
     }
 
     /// Plans moves across `peak` until it is within the limit, and returns the excess that is left.
@@ -176,27 +171,28 @@ impl Rematerialiser<'_> {
         &mut self,
         peak: Position,
         file: File,
-        entries: &mut Vec<Entry>,
+        entries: &mut Candidates,
         budget: &Budget,
         relief: &mut Relief,
         work: &mut usize,
     ) -> i32 {
-        let new_values = std::mem::take(&mut self.new_values).into_iter();
-        entries.extend(new_values.filter(|&value| self.graph.value(value).file == file).map(Entry::new));
-        // Finding the tightest point looks at one figure for each chunk of positions.
-        *work = work.saturating_sub(entries.len() + self.graph.linear.len() as usize / 64);
-        let tuning = self.graph.linear.tuning;
-        let is_open = |entry: &Entry| entry.refusals < tuning.max_refusals && self.crosses(entry.value, peak);
-        let open = entries.iter().enumerate().filter(|(_, entry)| is_open(entry));
+        for value in self.new_values.drain(..).filter(|&value| self.graph.value(value).file == file) {
+            entries.add(value, self.graph.value(value));
+        }
+        self.lengthened.drain(..).for_each(|value| entries.note_end(self.graph.value(value)));
+        let ((crossing, looked_at), tuning) = (entries.across(peak, &self.graph), self.graph.linear.tuning);
+        // Finding the tightest point and its candidates compares a few numbers for each stretch of positions.
+        *work = work.saturating_sub(looked_at + self.graph.linear.len() as usize / 256);
+        let open = crossing.into_iter().filter(|&index| entries[index].refusals < tuning.max_refusals);
         let mut queue: BinaryHeap<_> =
-            open.map(|(index, entry)| Queued::new(entry.score, true, index)).collect();
+            open.map(|index| Queued::new(entries[index].score, true, index)).collect();
 
         let purpose = self.purpose(peak, file, budget.waves);
         while self.excess_at(peak, file) > 0
             && let Some(Reverse(Queued { is_stale, index, .. })) = queue.pop()
         {
             let entry = &mut entries[index];
-            if !self.crosses(entry.value, peak) {
+            if !self.graph.value(entry.value).crosses(peak) {
                 continue;
             }
             *work = work.saturating_sub(tuning.scoring_work);
@@ -259,24 +255,12 @@ impl Rematerialiser<'_> {
         cost_per_register * (1.0 + shortness)
     }
 
-    fn crosses(&self, value: DwordValueId, peak: Position) -> bool {
-        self.graph.value(value).start < peak && peak < self.graph.value(value).end
-    }
-
-    fn note_refusals(&self, peak: Position, entries: &mut [Entry], relief: &mut Relief) {
-        for entry in entries.iter_mut().filter(|entry| self.crosses(entry.value, peak)) {
-            let def = self
-                .graph
-                .value(entry.value)
-                .def
-                .map(|def| self.graph.linear.node(self.graph.source(def)).entity);
+    fn note_refusals(&self, peak: Position, entries: &mut Candidates, relief: &mut Relief) {
+        for index in entries.across(peak, &self.graph).0 {
+            let entry = &mut entries[index];
+            let def = self.graph.value(entry.value).def;
+            let def = def.map(|def| self.graph.linear.node(self.graph.source(def)).entity);
             relief.refusals.extend(def.zip(entry.refusal.take()));
         }
-    }
-}
-
-impl Entry {
-    fn new(value: DwordValueId) -> Self {
-        Self { value, score: f32::MIN, refusals: 0, refusal: None }
     }
 }

@@ -202,9 +202,9 @@ impl<R: Room> ListScheduler<'_, R> {
     #[inline]
     fn partner(&self, first: NodeId, issued: Issued) -> Option<NodeId> {
         let half = self.dag.half(first)?;
-        let candidates =
+        let mut candidates =
             self.halves.iter().take(self.tuning.max_partners).map(|rank| self.by_rank[rank as usize]);
-        candidates.into_iter().find(|&node| {
+        candidates.find(|&node| {
             self.dag.half(node).is_some_and(|other| half.pairs_with(other))
                 && self.clock.can_join(issued, &self.state(node).ready)
                 && self.obstacle(node).is_none()

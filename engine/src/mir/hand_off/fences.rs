@@ -11,13 +11,17 @@ use crate::mir::{Module, StagedInstruction, Staging};
 const SINGLE_THREAD: i64 = 0;
 const SYSTEM: i64 = 1;
 
+const MMRA: &str = "mmra !";
+
 /// The orderings of fences, and LLVM's numbers for them.
 const ORDERINGS: [(&str, i64); 4] = [("acquire", 4), ("release", 5), ("acq_rel", 6), ("seq_cst", 7)];
 
 /// What stands before and after `mmra !N` in an instruction's trailer, if llc prints that but cannot read it. It only
 /// exempts address spaces from an ordering, so the instruction is right without it.
 pub(in crate::mir) fn relaxation(release: Release, trailer: &str) -> Option<(&str, &str)> {
-    let (before, rest) = trailer.split_once("mmra !").filter(|_| release < Release::Llvm23)?;
+    // Nearly no trailer has one, and `contains` is far quicker to say so.
+    let (before, rest) =
+        (release < Release::Llvm23 && trailer.contains(MMRA)).then(|| trailer.split_once(MMRA))??;
     let after = rest.trim_start_matches(|character: char| character.is_ascii_digit());
     Some((before.trim_end_matches([',', ' ']), after.trim_start_matches([',', ' '])))
 }

@@ -24,10 +24,11 @@ pub(crate) use syntax::{decode_name, split_name};
 /// The only synchronisation scope with a name that LLVM knows before it reads a module.
 pub(super) const SINGLE_THREAD_SCOPE: &str = "singlethread";
 
+const SYNC_SCOPE: &str = " syncscope(\"";
 const NAMED_BARRIER: &str = "target(\"amdgcn.named.barrier\"";
 
 /// Where the things of an IR module are defined.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct IrModule {
     /// The module's text; empty if there is none.
     pub whole: Span,
@@ -154,7 +155,7 @@ impl IrModule {
                 copied = place.end;
             }
             pieces.push(Span { start: copied, ..self.whole });
-            let names = pieces.iter().flat_map(|piece| instructions(&source[piece.range()])).map(sync_scope);
+            let names = pieces.iter().flat_map(|piece| sync_scopes(&source[piece.range()]));
             names.filter(|name| seen.insert(name)).map(|name| span_of(source, name)).collect()
         });
         scopes.iter().position(|scope| &source[scope.range()] == name)
@@ -196,9 +197,20 @@ fn instructions(text: &str) -> impl Iterator<Item = &str> {
     text.lines().map(str::trim_ascii_start).filter(|line| !line.starts_with([';', '#', '!']))
 }
 
+/// The synchronisation scopes that the instructions in `text` name.
+fn sync_scopes(text: &str) -> impl Iterator<Item = &str> {
+    let mut searched = 0;
+    let lines = memchr::memmem::find_iter(text.as_bytes(), SYNC_SCOPE).filter_map(move |at| {
+        let start = searched + text.get(searched..at)?.rfind('\n').map_or(0, |end| end + 1);
+        searched = text[at..].find('\n').map_or(text.len(), |end| at + end);
+        Some(&text[start..searched])
+    });
+    lines.flat_map(instructions).map(sync_scope)
+}
+
 /// The synchronisation scope of an instruction; empty for that of the whole system.
 pub(super) fn sync_scope(instruction: &str) -> &str {
-    let name = instruction.split_once(" syncscope(\"").and_then(|(_, rest)| rest.split_once('"'));
+    let name = instruction.split_once(SYNC_SCOPE).and_then(|(_, rest)| rest.split_once('"'));
     name.map_or("", |(name, _)| name)
 }
 

@@ -198,18 +198,20 @@ fn read_registers(source: &str, list: &str, registers: &mut RegisterTable) -> Re
 }
 
 /// An entry of `registers:` as llc prints nearly all. Such lines are almost half of a file.
-struct PrintedEntry<'a> {
+pub(in crate::mir) struct PrintedEntry<'a> {
     id: &'a str,
-    number: u32,
+    pub number: u32,
     class_name: &'a str,
-    class: RegClass,
+    pub class: RegClass,
 }
 
 impl<'a> PrintedEntry<'a> {
+    pub const START: &'static str = " }\n  - { id: ";
+
     /// Reads from the last value of one entry to the last value of the next.
     #[inline]
-    fn split(text: &'a str) -> Option<(Self, &'a str)> {
-        let text = text.strip_prefix(" }\n  - { id: ")?;
+    pub fn split(text: &'a str) -> Option<(Self, &'a str)> {
+        let text = text.strip_prefix(Self::START)?;
         let (id, text) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
         let text = text.strip_prefix(", class: ")?;
         let (class_name, text) = text.split_at(memchr::memchr(b',', text.as_bytes())?);

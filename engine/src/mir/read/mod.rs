@@ -26,7 +26,7 @@ use super::release::gpu_of_triple;
 use super::{Module, ReadOptions};
 use body::BodyReader;
 use document::Keys;
-pub(super) use document::{OccupancySlot, StackKey};
+pub(super) use document::{OccupancySlot, PrintedEntry, StackKey};
 pub use instruction::narrow_vcc;
 use registers::RegisterTable;
 pub use staging::{StagedBlock, StagedInstruction, Staging};

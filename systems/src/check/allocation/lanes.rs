@@ -8,8 +8,7 @@
 //! A waterfall loop has no edge for its waiting lanes. Its head is split where it picks the lanes to serve, and
 //! gets one from there back to its start.
 
-use wavelift_components::target::PhysReg;
-use wavelift_components::target::{Opcode, OpcodeFlags, OpcodeRoles, OperandName, opcode};
+use wavelift_components::target::{Opcode, OpcodeFlags, OpcodeRoles, OperandName, PhysReg, opcode};
 
 use crate::check::graph::Graph;
 use crate::check::snapshot::{Snapshot, Step};
