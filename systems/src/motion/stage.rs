@@ -19,7 +19,7 @@ pub fn remove_spills(world: &mut World) {
     let goal = *world.resource::<Goal>();
     if goal.is_exceeded || function_peak(world)[File::Sgpr] > goal.limit[File::Sgpr] {
         let rounds = 0..world.resource::<Tuning>().motion.max_rounds;
-        if rounds.take_while(|_| play_round(world, goal.limit)).count() > 0 {
+        if rounds.take_while(|_| play_round(world, goal.limit).is_some()).count() > 0 {
             let goal = lower_to_highest_goal(world);
             world.insert_resource(goal);
         }
@@ -52,31 +52,54 @@ pub fn gain_waves(world: &mut World) {
     world.insert_resource(trial);
 }
 
-/// Tries for the goal above `from`. A miss leaves nothing behind.
+/// Tries for the goal above `from`. A miss leaves nothing behind but a [`Miss`].
 fn try_next_goal(world: &mut World, from: Goal) -> Option<(Checkpoint, Goal)> {
     let mut goal = Goals::of(world).next_step(&from, function_peak(world))?;
-    let checkpoint = Checkpoint::begin(world);
-    let mut has_moved = from != *world.resource::<Goal>();
-    for _ in 0..=world.resource::<Tuning>().motion.max_rounds {
+    let (checkpoint, rounds) = (Checkpoint::begin(world), world.resource::<Tuning>().motion.max_rounds);
+    let (mut has_moved, mut is_too_slow, mut relief) = (from != *world.resource::<Goal>(), false, 0);
+    for rounds_left in (0..=rounds).rev() {
         lower_regions_to(world, goal.limit);
         let limit = goal.limit;
         if has_moved && function_peak(world)[File::Sgpr] <= limit[File::Sgpr] && goal.is_met(world) {
             return Some((checkpoint, goal));
-        } else if play_round(world, goal.limit) {
-            has_moved = true;
+        } else if is_too_slow || rounds_left == 0 {
+            break;
+        } else if let Some(round) = play_round(world, goal.limit) {
+            (has_moved, relief) = (true, relief + round.relief);
+            // No round gains more than the one before, and the allocator may need less than the limit leaves it.
+            is_too_slow = round.relief * (rounds_left as i32) < round.excess;
         } else if goal.limit == limit {
             break;
         }
     }
     checkpoint.roll_back(world);
+    world.insert_resource(Miss { from, relief });
     None
 }
 
+/// What moves alone could do for the goal that they missed.
+#[derive(Resource, Clone, Copy)]
+pub(crate) struct Miss {
+    /// The goal below that.
+    pub from: Goal,
+    /// As [`Round::relief`], for all rounds.
+    pub relief: i32,
+}
+
+/// What a round has done to the weight of the function's peak above the limit.
+#[derive(Clone, Copy)]
+pub(crate) struct Round {
+    /// By how much it fell.
+    pub relief: i32,
+    /// What is left.
+    pub excess: i32,
+}
+
 /// Plans, applies and reschedules. A plan sees only the borders, so its moves are kept only if the true
-/// pressure has come closer to the limit. Returns whether they were.
-pub(crate) fn play_round(world: &mut World, limit: Pressure) -> bool {
+/// pressure has come closer to the limit. `None` if they were not.
+pub(crate) fn play_round(world: &mut World, limit: Pressure) -> Option<Round> {
     if !world.resource::<ScheduleOptions>().motion {
-        return false;
+        return None;
     }
     let weights = world.resource::<Tuning>().prices.excess;
     let excess =
@@ -84,7 +107,7 @@ pub(crate) fn play_round(world: &mut World, limit: Pressure) -> bool {
     let before = excess(world);
     let plan = if before.1 > 0 { Plan::new(world, limit) } else { Plan::default() };
     if plan.is_empty() {
-        return false;
+        return None;
     }
     let (checkpoint, count, blocks) = (Checkpoint::begin(world), plan.moves().len(), plan.blocks());
     plan.apply(world);
@@ -99,5 +122,5 @@ pub(crate) fn play_round(world: &mut World, limit: Pressure) -> bool {
     } else {
         checkpoint.roll_back(world)
     }
-    after < before
+    (after < before).then_some(Round { relief: before.0 - after.0, excess: after.0 })
 }

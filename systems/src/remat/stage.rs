@@ -49,7 +49,7 @@ pub fn remove_spills(world: &mut World) {
         ..Budget::unlimited()
     };
     let mut attempt = Attempt::begin(world, Objective::RemoveSpills);
-    let is_met = work_towards(world, &mut goal, budget, &mut attempt);
+    let is_met = work_towards(world, &mut goal, budget, None, &mut attempt);
     attempt.outcome = match attempt.recomputed.is_empty() {
         false => Outcome::Kept,
         true if is_met && attempt.after.sgpr <= attempt.target.sgpr => Outcome::Unneeded,
@@ -108,7 +108,7 @@ fn make_room(world: &mut World, mut goal: Goal, base: TrialSchedule, wave_value:
 
     let checkpoint = Checkpoint::begin(world);
     let mut attempt = Attempt::begin(world, Objective::Room(goal.waves));
-    play_round(world, limit, &mut budget, &mut attempt);
+    _ = play_round(world, limit, &mut budget, &mut attempt);
     let has_room = !attempt.recomputed.is_empty() && goal.is_met(world);
     (attempt.allowed, attempt.target) = (goal.allowed.into(), limit.min(goal.limit).into());
     // What is recomputed counts in full, even in a shadow. It is certain, while the waits are estimates.
@@ -176,7 +176,8 @@ fn try_next_goal(world: &mut World, from: Goal, base: &TrialSchedule) -> Option<
     let checkpoint = Checkpoint::begin(world);
     let mut attempt = Attempt::begin(world, Objective::Waves(goal.waves));
     lower_regions_to(world, goal.limit);
-    let is_met = work_towards(world, &mut goal, budget, &mut attempt)
+    let miss = world.remove_resource::<motion::Miss>().filter(|miss| miss.from == from);
+    let is_met = work_towards(world, &mut goal, budget, miss.map(|miss| miss.relief), &mut attempt)
         && function_peak(world)[File::Sgpr] <= goal.limit[File::Sgpr];
     if is_met {
         return Some(Gain { checkpoint, goal, attempt });
@@ -217,15 +218,27 @@ impl Attempt {
     }
 }
 
-/// Works in rounds, and returns whether the goal is met.
-fn work_towards(world: &mut World, goal: &mut Goal, budget: Budget, attempt: &mut Attempt) -> bool {
-    let is_met = play_rounds(world, goal, budget, attempt);
+/// Works in rounds, and returns whether the goal is met. Moves may have been tried for it already.
+fn work_towards(
+    world: &mut World,
+    goal: &mut Goal,
+    budget: Budget,
+    relief_by_moves: Option<i32>,
+    attempt: &mut Attempt,
+) -> bool {
+    let is_met = play_rounds(world, goal, budget, relief_by_moves, attempt);
     attempt.after = function_peak(world).into();
     (attempt.allowed, attempt.target) = (goal.allowed.into(), goal.limit.into());
     is_met
 }
 
-fn play_rounds(world: &mut World, goal: &mut Goal, mut budget: Budget, attempt: &mut Attempt) -> bool {
+fn play_rounds(
+    world: &mut World,
+    goal: &mut Goal,
+    mut budget: Budget,
+    mut relief_by_moves: Option<i32>,
+    attempt: &mut Attempt,
+) -> bool {
     for _ in 0..world.resource::<Tuning>().remat.max_rounds {
         if total_excess(world, goal.limit) == 0 {
             if goal.is_met(world) {
@@ -235,25 +248,41 @@ fn play_rounds(world: &mut World, goal: &mut Goal, mut budget: Budget, attempt: 
         }
         // Moves come second here: alone they did not get this far, and they spoil orders that remat can use.
         if total_excess(world, goal.limit) > 0
-            && !play_round(world, goal.limit, &mut budget, attempt)
-            && !motion::play_round(world, goal.limit)
+            && let Err(Stuck { lacking }) = play_round(world, goal.limit, &mut budget, attempt)
         {
-            break;
+            let known = relief_by_moves.take().filter(|_| attempt.recomputed.is_empty());
+            if known.is_some_and(|relief| relief < lacking)
+                || motion::play_round(world, goal.limit).is_none_or(|round| round.relief < lacking)
+            {
+                break;
+            }
         }
     }
     goal.is_met(world)
 }
 
+/// Another round of copies would gain nothing.
+struct Stuck {
+    /// The weight of the registers that must be freed in some other way before they can reach the limit.
+    lacking: i32,
+}
+
 /// Plans, applies and reschedules. A plan's savings are optimistic, so its edits are kept only if the true
-/// pressure has come closer to the limit. Returns whether another round is worth playing.
-fn play_round(world: &mut World, limit: Pressure, budget: &mut Budget, attempt: &mut Attempt) -> bool {
+/// pressure has come closer to the limit.
+fn play_round(
+    world: &mut World,
+    limit: Pressure,
+    budget: &mut Budget,
+    attempt: &mut Attempt,
+) -> Result<(), Stuck> {
     let before = total_excess(world, limit);
     let mut plan = Rematerialiser::new(world, limit);
     let relief = plan.relieve(*budget);
     attempt.refused =
         relief.refusals.iter().map(|&(definition, refusal)| (world.position(definition), refusal)).collect();
-    if relief.moves == 0 || budget.tolerance.is_some_and(|tolerance| !relief.shortfall.fits(tolerance)) {
-        return false;
+    let lacking = budget.tolerance.map_or(Pressure::ZERO, |tolerance| relief.shortfall.above(tolerance));
+    if relief.moves == 0 || lacking != Pressure::ZERO {
+        return Err(Stuck { lacking: lacking.weighed(world.resource::<Tuning>().prices.excess) });
     }
     let edits = plan.into_edits();
     let recomputed: Vec<_> = edits.copies().map(|(source, _)| world.position(source)).collect();
@@ -264,11 +293,12 @@ fn play_round(world: &mut World, limit: Pressure, budget: &mut Budget, attempt: 
     log::trace!("a round of {} moves takes the excess over {limit} from {before} to {after}", relief.moves);
     if after >= before {
         checkpoint.roll_back(world);
-        return false;
+        return Err(Stuck { lacking: 0 });
     }
     checkpoint.commit(world);
     budget.total -= relief.cost;
     attempt.recomputed.extend(recomputed);
     attempt.after = function_peak(world).into();
-    after < before - before / world.resource::<Tuning>().remat.least_progress
+    let is_progress = after < before - before / world.resource::<Tuning>().remat.least_progress;
+    if is_progress { Ok(()) } else { Err(Stuck { lacking: 0 }) }
 }
