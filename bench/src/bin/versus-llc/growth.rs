@@ -76,15 +76,15 @@ pub fn measure(tools: &Tools, size: usize, report: &mut Report) -> Result<()> {
     for case @ Case { pass, .. } in Case::all() {
         let mut pairs = Vec::new();
         for shape in Shape::ALL {
-            let sample = |size| -> Result<Sample> {
-                let file = write_input(tools.scratch.path(), case, shape, size)?;
-                Ok(Sample { times: tools.step_times(pass, &file)?, heap: peak_heap(pass, &file)? })
-            };
-            let (small, large) = (sample(size)?, sample(10 * size)?);
+            let input = |size| write_input(tools.scratch.path(), case, shape, size);
+            let files = [input(size)?, input(10 * size)?];
+            let [small, large] = tools.step_times_by_turns(pass, [&files[0], &files[1]])?;
+            let small = Sample { times: small, heap: peak_heap(pass, &files[0])? };
+            let large = Sample { times: large, heap: peak_heap(pass, &files[1])? };
             let measure = |what| format!("{} on {}, {what} by instructions", case.title(), shape.name());
             let time = |name, sample: &Sample| Seconds(name, sample.times.sum(|_| true));
             let (a, b) = (time(&large_name, &large), time(&small_name, &small));
-            report.ratio(&measure("CPU time"), a, b, Target::AtMost(15.0));
+            report.ratio(&measure("CPU time"), a, b, Target::AtMost(12.0));
             let (a, b) = (Bytes(&large_name, large.heap), Bytes(&small_name, small.heap));
             report.ratio(&measure("peak heap"), a, b, Target::AtMost(12.0));
             pairs.push((small.times, large.times));

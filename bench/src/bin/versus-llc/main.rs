@@ -1,5 +1,6 @@
 //! Runs wavelift beside llc on a corpus, and prints the figures as Markdown.
 
+mod compilation;
 mod growth;
 mod measures;
 mod process;
@@ -26,12 +27,14 @@ enum Measure {
     Process,
     /// CPU time of analyses, scheduling and rematerialisation
     Passes,
-    /// CPU time of the allocation, and from MIR to allocated MIR
+    /// CPU time of the allocation, of all passes together, and from MIR to allocated MIR
     Allocation,
     /// Two threads against one
     Threads,
     /// The two SSA passes
     Ssa,
+    /// llc with the plugin, beside plain llc
+    Plugin,
     /// `wavelift compile` beside plain llc
     Compile,
     /// Time and memory on ten times the instructions; needs no corpus
@@ -53,7 +56,7 @@ struct Options {
     #[arg(long, default_value_t = 10_000)]
     size: usize,
     /// Take the median of this many runs of wavelift, where they are short
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
     /// Compile only every Nth module
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..))]
@@ -61,6 +64,9 @@ struct Options {
     /// The wavelift program [default: the one beside this program]
     #[arg(long, value_name = "FILE")]
     wavelift: Option<PathBuf>,
+    /// The plugin [default: the one beside this program]
+    #[arg(long, value_name = "FILE")]
+    plugin: Option<PathBuf>,
     /// LLVM 22's llc
     #[arg(long, value_name = "FILE", default_value = "llc-22")]
     llc: PathBuf,
@@ -73,13 +79,14 @@ fn main() -> Result<()> {
     }
     let tools = Tools {
         wavelift: options.wavelift.unwrap_or(std::env::current_exe()?.with_file_name("wavelift")),
+        plugin: options.plugin.unwrap_or(std::env::current_exe()?.with_file_name("libwavelift_llvm.so")),
         llc: options.llc,
         runs: options.runs.into(),
         scratch: tempfile::tempdir()?,
     };
     let corpus = || options.corpus.as_deref().context("this measure needs a corpus folder");
     let is_wanted = |measure: &&Measure| options.only.is_empty() || options.only.contains(measure);
-    let mut report = Report::default();
+    let (mut report, step) = (Report::default(), options.compile_step.into());
     let outcome = Measure::value_variants().iter().filter(is_wanted).try_for_each(|measure| {
         eprintln!("measuring: {measure:?}");
         match measure {
@@ -90,9 +97,8 @@ fn main() -> Result<()> {
             Measure::Allocation => measures::allocation(&tools, corpus()?, &mut report),
             Measure::Threads => measures::threads(&tools, corpus()?, &mut report),
             Measure::Ssa => measures::ssa_passes(&tools, corpus()?, &mut report),
-            Measure::Compile => {
-                measures::compile(&tools, corpus()?, options.compile_step.into(), &mut report)
-            }
+            Measure::Plugin => compilation::plugin(&tools, corpus()?, step, &mut report),
+            Measure::Compile => compilation::compile(&tools, corpus()?, step, &mut report),
             Measure::Growth => growth::measure(&tools, options.size, &mut report),
         }
     });

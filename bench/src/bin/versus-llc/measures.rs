@@ -16,7 +16,12 @@ use crate::tools::{Times, Tools};
 /// The steps that have no counterpart among llc's timed passes.
 const OUTSIDE_THE_PASS: [&str; 4] = ["read", "write", "remember", "check"];
 
-fn inputs(corpus: &Path, folder: &str, ending: &str) -> Result<Vec<PathBuf>> {
+/// What llc calls the passes whose place `--pass allocate` takes.
+const SCHEDULER: [&str; 2] = ["Machine Instruction Scheduler", "Live Interval Analysis"];
+const ALLOCATOR: [&str; 2] = ["Greedy Register Allocator #3", "Virtual Register Rewriter #3"];
+const POST_SCHEDULER: [&str; 1] = ["PostRA Machine Instruction Scheduler"];
+
+pub fn inputs(corpus: &Path, folder: &str, ending: &str) -> Result<Vec<PathBuf>> {
     let folder = corpus.join(folder);
     let files = files(&folder, ending);
     ensure!(!files.is_empty(), "{} holds no .{ending} file", folder.display());
@@ -24,8 +29,8 @@ fn inputs(corpus: &Path, folder: &str, ending: &str) -> Result<Vec<PathBuf>> {
 }
 
 /// The files that llc can take, with what it used on each. Both sides are measured on those alone.
-struct LlcRuns {
-    files: Vec<PathBuf>,
+pub struct LlcRuns {
+    pub files: Vec<PathBuf>,
     usages: Vec<Usage>,
     /// How many files those are, in words.
     extent: String,
@@ -33,6 +38,13 @@ struct LlcRuns {
 
 impl LlcRuns {
     fn new(all: &[PathBuf], command: impl Fn(&Path) -> Result<Command>) -> Result<Self> {
+        let runs = Self::some(all, command)?;
+        ensure!(!runs.files.is_empty(), "llc fails on every file");
+        Ok(runs)
+    }
+
+    /// There may be none.
+    pub fn some(all: &[PathBuf], command: impl Fn(&Path) -> Result<Command>) -> Result<Self> {
         let (mut files, mut usages) = (Vec::new(), Vec::new());
         for file in all {
             let usage = process::attempt(&mut command(file)?)?;
@@ -43,7 +55,6 @@ impl LlcRuns {
                 eprintln!("left out, since llc fails on it: {}", file.display());
             }
         }
-        ensure!(!files.is_empty(), "llc fails on every file");
         let extent = match all.len() - files.len() {
             0 => format!("{} modules", all.len()),
             _ => format!("the {} of {} modules that llc takes", files.len(), all.len()),
@@ -68,7 +79,7 @@ impl LlcRuns {
         Ok(times.sum(|name| names.contains(&name)))
     }
 
-    fn cpu(&self) -> f64 {
+    pub fn cpu(&self) -> f64 {
         self.usages.iter().map(|usage| usage.cpu).sum()
     }
 }
@@ -77,13 +88,12 @@ pub fn whole_process(tools: &Tools, corpus: &Path, report: &mut Report) -> Resul
     let llc = LlcRuns::of_pass(tools, corpus, Pass::Schedule, &[])?;
     let ours = tools.opt(Pass::Schedule, tools.link(&llc.files)?.path(), &["-j1"], |usage| usage.cpu)?;
     let measure = format!("`llc -run-pass=machine-scheduler` and `opt -j1`, CPU time, {}", llc.extent);
-    report.ratio(&measure, Seconds("llc", llc.cpu()), Seconds("wavelift", ours.cpu), Target::AtLeast(10.0));
+    report.ratio(&measure, Seconds("llc", llc.cpu()), Seconds("wavelift", ours.cpu), Target::None);
     Ok(())
 }
 
 pub fn scheduling_passes(tools: &Tools, corpus: &Path, report: &mut Report) -> Result<()> {
-    let theirs = ["Machine Instruction Scheduler", "Live Interval Analysis"];
-    let ours = compare_passes(tools, corpus, Pass::Schedule, &theirs, Target::AtLeast(5.0), report)?;
+    let ours = compare_passes(tools, corpus, Pass::Schedule, &SCHEDULER, Target::None, report)?;
     list_steps("The steps of `opt -j1` on the corpus:", &ours, |_| true, report);
     Ok(())
 }
@@ -113,7 +123,7 @@ pub fn allocation(tools: &Tools, corpus: &Path, report: &mut Report) -> Result<(
         command.args(["-enable-misched=false", "-time-passes"]);
         Ok(command)
     })?;
-    let theirs = llc.time_of(&["Greedy Register Allocator #3", "Virtual Register Rewriter #3"])?;
+    let theirs = llc.time_of(&ALLOCATOR)?;
     let (steps, ours) =
         (allocation_steps(), tools.step_times(Pass::Allocate, tools.link(&llc.files)?.path())?);
     let extent = |runs: &LlcRuns| format!("{} of {} modules", runs.files.len(), all.len());
@@ -126,15 +136,25 @@ pub fn allocation(tools: &Tools, corpus: &Path, report: &mut Report) -> Result<(
     let is_listed = |name: &str| steps.contains(&name) || ALLOCATION_CHECKER.contains(&name);
     list_steps("The steps that `--pass allocate` adds, on the corpus:", &ours, is_listed, report);
 
+    let llc = LlcRuns::new(&files, |file| {
+        tools.llc_on_mir(file, &["-O3", "-start-before=machine-scheduler", "-time-passes"])
+    })?;
+    let theirs = llc.time_of(&[&SCHEDULER[..], &ALLOCATOR, &POST_SCHEDULER].concat())?;
+    let ours = tools.step_times(Pass::Allocate, tools.link(&llc.files)?.path())?;
+    let ours = ours.sum(|name| !OUTSIDE_THE_PASS.contains(&name) && !ALLOCATION_CHECKER.contains(&name));
+    let measure =
+        format!("llc's live intervals, schedulers and VGPR allocator, and all our passes, {}", extent(&llc));
+    report.ratio(&measure, Seconds("llc", theirs), Seconds("wavelift", ours), Target::AtLeast(6.0));
+
     let llc = LlcRuns::new(&files, |file| tools.llc_pass(Pass::Allocate, file))?;
     let ours = tools.opt(Pass::Allocate, tools.link(&llc.files)?.path(), &["-j1"], |usage| usage.cpu)?;
     let measure = format!("llc and `opt -j1` from MIR to allocated MIR, CPU time, {}", extent(&llc));
-    report.ratio(&measure, Seconds("llc", llc.cpu()), Seconds("wavelift", ours.cpu), Target::None);
+    report.ratio(&measure, Seconds("llc", llc.cpu()), Seconds("wavelift", ours.cpu), Target::AtLeast(15.0));
     Ok(())
 }
 
 pub fn ssa_passes(tools: &Tools, corpus: &Path, report: &mut Report) -> Result<()> {
-    compare_passes(tools, corpus, Pass::SgprCopies, &["SI Fix SGPR copies"], Target::None, report)?;
+    compare_passes(tools, corpus, Pass::SgprCopies, &["SI Fix SGPR copies"], Target::AtLeast(1.0), report)?;
     let theirs = ["SI Optimize VGPR LiveRange", "Live Variable Analysis"];
     compare_passes(tools, corpus, Pass::VgprLiveRanges, &theirs, Target::None, report).map(drop)
 }
@@ -171,9 +191,10 @@ pub fn threads(tools: &Tools, corpus: &Path, report: &mut Report) -> Result<()> 
     let inputs =
         [("the corpus", corpus.join(Pass::Schedule.folder())), ("one module of 400 functions", module)];
     for (name, input) in inputs {
-        let wall = |threads| tools.opt(Pass::Schedule, &input, &[threads], |usage| usage.wall);
-        let (one, two) = (Seconds("one thread", wall("-j1")?.wall), Seconds("two", wall("-j2")?.wall));
-        report.ratio(&format!("elapsed time on {name}"), one, two, Target::AtLeast(1.8));
+        let run = |threads| tools.opt_once(Pass::Allocate, &input, &[threads]);
+        let [one, two] = tools.medians(["-j1", "-j2"], run, |usage| usage.wall)?;
+        let (one, two) = (Seconds("one thread", one.wall), Seconds("two", two.wall));
+        report.ratio(&format!("elapsed time on {name}"), one, two, Target::AtLeast(1.9));
     }
     Ok(())
 }
@@ -182,8 +203,8 @@ pub fn largest_module(tools: &Tools, corpus: &Path, report: &mut Report) -> Resu
     let files = inputs(corpus, Pass::Schedule.folder(), "mir")?;
     let size = |file: &&PathBuf| file.metadata().map_or(0, |metadata| metadata.len());
     let largest = files.iter().max_by_key(size).unwrap_or(&files[0]);
-    let ours = tools.opt(Pass::Schedule, largest, &[], |usage| usage.peak_memory)?;
-    let llc = process::run(&mut tools.llc_pass(Pass::Schedule, largest)?)?;
+    let ours = tools.opt(Pass::Allocate, largest, &[], |usage| usage.peak_memory)?;
+    let llc = process::run(&mut tools.llc_pass(Pass::Allocate, largest)?)?;
     let measure = format!("peak memory on the largest module, of {:.1} MB", size(&largest) as f64 / 1e6);
     let (a, b) = (Bytes("wavelift", ours.peak_memory), Bytes("llc", llc.peak_memory));
     report.ratio(&measure, a, b, Target::AtMost(1.0));
@@ -194,25 +215,9 @@ pub fn ten_copies(tools: &Tools, corpus: &Path, report: &mut Report) -> Result<(
     let files = inputs(corpus, Pass::Schedule.folder(), "mir")?;
     let peak = |copies: usize| -> Result<f64> {
         let folder = tools.link(files.iter().cycle().take(copies * files.len()))?;
-        Ok(tools.opt_once(Pass::Schedule, folder.path(), &[])?.peak_memory)
+        Ok(tools.opt_once(Pass::Allocate, folder.path(), &[])?.peak_memory)
     };
     let (ten, one) = (Bytes("ten copies", peak(10)?), Bytes("one", peak(1)?));
     report.ratio("peak memory on the corpus, with every core", ten, one, Target::AtMost(1.5));
-    Ok(())
-}
-
-pub fn compile(tools: &Tools, corpus: &Path, step: usize, report: &mut Report) -> Result<()> {
-    let files: Vec<_> = inputs(corpus, "ir", "ll")?.into_iter().step_by(step).collect();
-    let llc = LlcRuns::new(&files, |file| {
-        let mut command = tools.llc(file)?;
-        command.arg("-O3").arg(file);
-        Ok(command)
-    })?;
-    let folder = tools.link(&llc.files)?;
-    let mut command = Command::new(&tools.wavelift);
-    command.args(["compile", "--quiet", "-j1", "--llc"]).arg(&tools.llc).arg(folder.path());
-    let ours = process::run(command.arg("-o").arg(tools.output()?))?;
-    let measure = format!("`compile -j1` with its runs of llc, and `llc -O3`, CPU time, {}", llc.extent);
-    report.ratio(&measure, Seconds("wavelift", ours.cpu), Seconds("llc", llc.cpu()), Target::None);
     Ok(())
 }

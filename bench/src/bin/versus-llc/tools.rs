@@ -13,6 +13,7 @@ use crate::process::{self, Usage};
 
 pub struct Tools {
     pub wavelift: PathBuf,
+    pub plugin: PathBuf,
     pub llc: PathBuf,
     pub runs: usize,
     pub scratch: TempDir,
@@ -62,15 +63,37 @@ impl Tools {
 
     /// Of several runs of `wavelift opt`, the one with the median of `key`.
     pub fn opt(&self, pass: Pass, input: &Path, options: &[&str], key: fn(&Usage) -> f64) -> Result<Usage> {
-        let mut runs =
-            (0..self.runs).map(|_| self.opt_once(pass, input, options)).collect::<Result<Vec<_>>>()?;
-        runs.sort_by(|left, right| key(left).total_cmp(&key(right)));
-        Ok(runs.swap_remove(self.runs / 2))
+        let [median] = self.medians([input], |input| self.opt_once(pass, input, options), key)?;
+        Ok(median)
+    }
+
+    /// The same for each of several cases, which take turns.
+    pub fn medians<T: Copy, const N: usize>(
+        &self,
+        cases: [T; N],
+        run: impl Fn(T) -> Result<Usage>,
+        key: fn(&Usage) -> f64,
+    ) -> Result<[Usage; N]> {
+        let mut runs = cases.map(|_| Vec::new());
+        for index in (0..self.runs).flat_map(|_| 0..N) {
+            runs[index].push(run(cases[index])?);
+        }
+        Ok(runs.map(|mut runs| {
+            runs.sort_by(|left, right| key(left).total_cmp(&key(right)));
+            runs.swap_remove(self.runs / 2)
+        }))
     }
 
     /// The CPU time of each step of a pass, on one thread.
     pub fn step_times(&self, pass: Pass, input: &Path) -> Result<Times> {
-        Times::of_wavelift(&self.opt(pass, input, &["-j1", "--time-passes"], |usage| usage.cpu)?.stderr)
+        self.step_times_by_turns(pass, [input]).map(|[times]| times)
+    }
+
+    pub fn step_times_by_turns<const N: usize>(&self, pass: Pass, inputs: [&Path; N]) -> Result<[Times; N]> {
+        let run = |input| self.opt_once(pass, input, &["-j1", "--time-passes"]);
+        let times =
+            self.medians(inputs, run, |usage| usage.cpu)?.map(|usage| Times::of_wavelift(&usage.stderr));
+        Ok(times.into_iter().collect::<Result<Vec<_>>>()?.try_into().expect("each input has its times"))
     }
 
     /// llc, set to write to a scratch file for the GPU in the name of `file`.
@@ -91,6 +114,10 @@ impl Tools {
             Pass::SgprCopies => &["-run-pass=si-fix-sgpr-copies"],
             Pass::VgprLiveRanges => &["-run-pass=si-opt-vgpr-liverange"],
         };
+        self.llc_on_mir(file, options)
+    }
+
+    pub fn llc_on_mir(&self, file: &Path, options: &[&str]) -> Result<Command> {
         let mut command = self.llc(file)?;
         let readable = self.scratch.path().join("input.mir");
         fs::write(&readable, widen_implicit_vcc(&fs::read_to_string(file)?))?;
