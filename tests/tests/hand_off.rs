@@ -171,6 +171,22 @@ fn a_fence_keeps_its_scope_when_the_first_mention_of_one_is_gone() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
+fn a_string_names_no_scope() {
+    let ir = r#"define amdgpu_kernel void @k(ptr addrspace(1) %"p syncscope(") {
+      call void asm sideeffect "; syncscope(", ""()
+      store atomic i32 1, ptr addrspace(1) %"p syncscope(" syncscope("workgroup") seq_cst, align 4
+      fence syncscope("agent") seq_cst
+      store volatile i32 2, ptr addrspace(1) %"p syncscope("
+      fence syncscope("wavefront") seq_cst
+      ret void
+    }"#;
+    let Builds { plain, repaired, .. } = builds("gfx942", "amdgcn-amd-amdhsa", ir);
+    assert!(plain.contains("buffer_wbl2 sc1"));
+    compare(&plain, &repaired).unwrap();
+}
+
+#[test]
 fn a_fence_whose_scope_is_in_doubt_gets_the_widest() {
     let mir = "--- |\n  define void @f() {\n    fence syncscope(\"agent\") release\n    \
         fence syncscope(\"workgroup\") release\n    ret void\n  }\n...\n---\nname: f\nbody: |\n  \

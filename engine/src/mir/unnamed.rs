@@ -7,7 +7,7 @@ use wavelift_components::target::Bank;
 use super::read::PrintedEntry;
 
 /// `mir` without the plain entries of `registers:` that nothing else in their document names. The others keep their
-/// order, which is all that llc's choices depend on.
+/// order, but llc numbers them anew.
 pub(crate) fn without_unnamed_registers(mir: &str) -> String {
     let mut out = String::with_capacity(mir.len());
     for document in mir.split_inclusive("\n---") {

@@ -159,13 +159,11 @@ impl Tools {
         let kept = Build { listing: source.listing.clone(), assembly };
         if self.llvm < LLVM_VERSION {
             // No MIR can give these releases the count, so the command sets it in whichever build it keeps.
-            let count = |build: &Build| {
-                build.assembly.lines().find(|line| line.contains("user_sgpr_count")).map(str::to_owned)
-            };
+            let is_count = |line: &&str| line.contains("user_sgpr_count");
             for build in &mut own {
-                if let Some((given, corrected)) = count(build).zip(count(&kept)) {
-                    build.assembly = build.assembly.replacen(&given, &corrected, 1);
-                }
+                let mut corrected = kept.assembly.split_inclusive('\n').filter(is_count);
+                let correct = |line| if is_count(&line) { corrected.next().unwrap_or(line) } else { line };
+                build.assembly = build.assembly.split_inclusive('\n').map(correct).collect();
             }
         }
         Ok(Compiled { own, plain, kept, kept_plain, messages })

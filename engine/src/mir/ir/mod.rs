@@ -18,7 +18,7 @@ use super::error::Fault;
 use super::release::is_amdgpu;
 use super::stream::{lines, span_of};
 pub(super) use pointers::{Address, PointerResolver};
-use syntax::{closing_bracket, items};
+use syntax::{closing_bracket, items, splits_at};
 pub(crate) use syntax::{decode_name, split_name};
 
 /// The only synchronisation scope with a name that LLVM knows before it reads a module.
@@ -178,7 +178,7 @@ impl IrModule {
         let (spelling, rest) = split_name(rest);
         let rest = rest.trim_start();
         let (parameters, rest) = rest.split_at(closing_bracket(rest).ok_or_else(missing)?);
-        let (inline, body) = rest.split_once('{').ok_or_else(missing)?;
+        let (inline, body) = splits_at(rest, "{").next().ok_or_else(missing)?;
         let numbers = inline.split_whitespace().filter_map(|word| word.strip_prefix('#')?.parse().ok());
         let groups = numbers.filter_map(|number: u32| self.attribute_groups.get(&number));
         function.attributes = groups.map(|group| &source[group.range()]).chain([inline]).collect();
@@ -210,8 +210,16 @@ fn sync_scopes(text: &str) -> impl Iterator<Item = &str> {
 
 /// The synchronisation scope of an instruction; empty for that of the whole system.
 pub(super) fn sync_scope(instruction: &str) -> &str {
-    let name = instruction.split_once(SYNC_SCOPE).and_then(|(_, rest)| rest.split_once('"'));
+    let name = splits_at(instruction, SYNC_SCOPE).next().and_then(|(_, rest)| rest.split_once('"'));
     name.map_or("", |(name, _)| name)
+}
+
+/// Whether a parameter has an attribute without a value.
+fn is_marked(parameter: &str, keyword: &str) -> bool {
+    let is_whole = |(before, after): (&str, &str)| {
+        before.ends_with(char::is_whitespace) && after.chars().next().is_none_or(char::is_whitespace)
+    };
+    splits_at(parameter, keyword).any(is_whole)
 }
 
 /// One function of the IR.
@@ -243,7 +251,7 @@ impl<'a> IrFunction<'a> {
 
     /// Whether a parameter is marked `inreg`.
     pub fn has_register_parameters(&self) -> bool {
-        items(self.parameters).any(|parameter| parameter.split_whitespace().any(|word| word == "inreg"))
+        items(self.parameters).any(|parameter| is_marked(parameter, "inreg"))
     }
 
     /// The labels and instructions, a line each.
@@ -264,9 +272,8 @@ impl<'a> IrFunction<'a> {
     /// The value of `"name"="value"`, and where it stands.
     pub fn attribute(&self, name: &str) -> Option<(&'a str, Span)> {
         let key = format!("\"{name}\"");
-        self.attributes.iter().find_map(|group| {
-            let value =
-                group.split_once(&key)?.1.trim_start().strip_prefix('=')?.trim_start().strip_prefix('"')?;
+        self.attributes.iter().flat_map(|group| splits_at(group, &key)).find_map(|(_, rest)| {
+            let value = rest.trim_start().strip_prefix('=')?.trim_start().strip_prefix('"')?;
             let value = value.split_once('"')?.0;
             Some((value, span_of(self.source, value)))
         })
@@ -283,5 +290,23 @@ impl<'a> IrFunction<'a> {
         let mut parts = value.split(',');
         let first = parse(parts.next().unwrap_or_default())?;
         Ok(Some((first, parts.find(|part| !part.trim().is_empty()).map(parse).transpose()?)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_and_strings_are_taken_for_no_attributes() {
+        let source = r#"define void @f(ptr %"a inreg b") section "{" "note"="limit" "limit"="7" {
+            ret void
+        }"#;
+        let module = IrModule::scan(source, Span::new(0, source.len())).unwrap();
+        let function = module.function(source, "f", Span::EMPTY).unwrap();
+        assert!(!function.has_register_parameters());
+        assert_eq!(function.numbers("limit").unwrap(), Some((7, None)));
+        let marked = ["ptr noalias %p", "ptr noalias", "ptr %noalias", r#"ptr %"a noalias b""#];
+        assert_eq!(marked.map(|parameter| is_marked(parameter, "noalias")), [true, true, false, false]);
     }
 }

@@ -5,8 +5,8 @@ use smallvec::{SmallVec, smallvec};
 use wavelift_components::{AccessTypeId, AddressSpace, AliasScope, MemoryObject, PointerId, Span};
 
 use super::metadata::MetadataReader;
-use super::syntax::{items, split_name};
-use super::{IrFunction, IrModule};
+use super::syntax::{items, split_name, splits_at};
+use super::{IrFunction, IrModule, is_marked};
 use crate::mir::stream::lines;
 
 /// How many values one query may visit. Beyond that, the answer is "unknown".
@@ -182,7 +182,7 @@ impl<'a> PointerResolver<'a> {
     fn definitions(&mut self) -> &AHashMap<&'a str, Result<&'a str, MemoryObject>> {
         self.definitions.get_or_insert_with(|| {
             let parameters = items(self.parameters).zip(0..).filter_map(|(parameter, index)| {
-                let is_no_alias = parameter.split_whitespace().any(|word| word == "noalias");
+                let is_no_alias = is_marked(parameter, "noalias");
                 let object = if is_no_alias { MemoryObject::NoAliasArgument } else { MemoryObject::Argument };
                 Some((parameter.rsplit_once(" %")?.1, Err(object(index))))
             });
@@ -235,7 +235,7 @@ fn read_source(text: &str) -> Option<Source<'_>> {
             derived(inputs.map(|input| value_of(items(input).next()?)).collect())
         }
         _ => {
-            let arguments = rest.split_once("@llvm.amdgcn.make.buffer.rsrc")?.1.split_once('(')?.1;
+            let arguments = splits_at(rest, "@llvm.amdgcn.make.buffer.rsrc").next()?.1.split_once('(')?.1;
             derived(items(arguments).take(1).map(value_of).collect())
         }
     }

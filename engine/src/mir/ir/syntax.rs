@@ -44,6 +44,16 @@ fn depths(text: &str) -> impl Iterator<Item = (usize, u8, i32)> {
     })
 }
 
+/// What stands before and after each `word` that starts outside quotes. A name or a string may hold any text.
+pub(super) fn splits_at<'a>(text: &'a str, word: &str) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let mut is_quoted = false;
+    text.bytes().enumerate().filter_map(move |(offset, byte)| {
+        let starts = !is_quoted && text.as_bytes()[offset..].starts_with(word.as_bytes());
+        is_quoted ^= byte == b'"';
+        starts.then(|| (&text[..offset], &text[offset + word.len()..]))
+    })
+}
+
 /// The offset of the parenthesis that closes the one which `text` starts with.
 pub(super) fn closing_bracket(text: &str) -> Option<usize> {
     text.starts_with('(').then(|| depths(text).find(|&(_, _, depth)| depth == 0))?.map(|(offset, ..)| offset)
@@ -69,6 +79,12 @@ mod tests {
     fn items_respect_brackets_and_quotes() {
         let found: Vec<_> = items("{ i8, i8 }, ptr addrspace(1) %\"a,b\", i32 4), more").collect();
         assert_eq!(found, ["{ i8, i8 }", "ptr addrspace(1) %\"a,b\"", "i32 4"]);
+    }
+
+    #[test]
+    fn words_within_quotes_are_passed_over() {
+        let found: Vec<_> = splits_at(r#"%"ä at(" at("x") at(""#, r#" at(""#).collect();
+        assert_eq!(found, [(r#"%"ä at(""#, r#"x") at(""#), (r#"%"ä at(" at("x")"#, "")]);
     }
 
     #[test]
