@@ -10,7 +10,6 @@
 //! 5. If the result misses the scheduler's goal, `goal` rolls it all back and has the function scheduled again.
 //! 6. `slots` and `rewrite` write the result.
 
-mod anchors;
 mod arguments;
 mod branches;
 mod components;

@@ -8,9 +8,8 @@ use bevy_ecs::prelude::*;
 use wavelift_components::target::SubReg;
 use wavelift_components::{InstructionId, ReadFunction, RegisterFlags, RegisterOperand, VirtualReg};
 
-use super::anchors::Anchors;
 use super::components::{nowhere, separate};
-use super::operands::{is_bound, new_copy};
+use super::operands::{is_bound, new_copy, reaches_inactive_lanes};
 use super::ranges::{Ranges, bank_of, dwords_of, sub_reg_of};
 use super::state::State;
 use super::timeline::Time;
@@ -32,9 +31,7 @@ pub(super) fn split(
 ) -> Option<f32> {
     // Moving dwords out starts the assignment afresh, which hops could never finish.
     let may_extract = round < world.resource::<Tuning>().assignment.max_extractions;
-    let anchors = Anchors::of(world);
-    let sparse =
-        if may_extract { sparse_tuples(world, state, &anchors, ranges, assignment) } else { Vec::new() };
+    let sparse = if may_extract { sparse_tuples(world, state, ranges, assignment) } else { Vec::new() };
     if !sparse.is_empty() {
         log::debug!("{} sparse tuples give up dwords", sparse.len());
         let checkpoint = Checkpoint::begin(world);
@@ -46,7 +43,7 @@ pub(super) fn split(
         }
         state.roll_back(world, checkpoint);
     }
-    hop(world, state, &anchors, ranges, assignment, limit)
+    hop(world, state, ranges, assignment, limit)
 }
 
 /// Dwords that can move out of a tuple.
@@ -62,14 +59,12 @@ fn needs_tuple(uses: &DefUse, reg: VirtualReg, occurrence: Occurrence) -> bool {
     dwords_of(uses.class(reg), occurrence.operand.sub).1 > 1 || is_bound(uses, occurrence)
 }
 
+fn is_movable(world: &World, uses: &DefUse, reg: VirtualReg) -> bool {
+    !uses.occurrences(reg).any(|it| reaches_inactive_lanes(world, uses, it.instruction))
+}
+
 /// The sparse tuples whose gaps are in the way, as far as closing them is cheaper than hopping.
-fn sparse_tuples(
-    world: &World,
-    state: &State,
-    anchors: &Anchors,
-    ranges: &Ranges,
-    assignment: &Assignment,
-) -> Vec<Sparse> {
+fn sparse_tuples(world: &World, state: &State, ranges: &Ranges, assignment: &Assignment) -> Vec<Sparse> {
     let (uses, tuning) = (world.resource::<DefUse>(), &world.resource::<Tuning>().assignment);
     let (problem, dword) = (&ranges.problem, ranges.layout.places_per_dword);
     let width = |range: RangeId| problem.shapes[range.index()].width;
@@ -103,7 +98,7 @@ fn sparse_tuples(
             sparse().filter(|it| it.places & interval.places != 0).map(|it| it.end - it.start).sum();
         // A class that stops short of the file's end has its own reason, which holds for its dwords too.
         let is_bounded = problem.shapes[range.index()].bound + dword < ranges.layout.places();
-        if lasts < tuning.least_sparse_time || is_bounded || anchors.hold(uses, reg) {
+        if lasts < tuning.least_sparse_time || is_bounded || !is_movable(world, uses, reg) {
             continue;
         }
         let dwords: Vec<u32> =
@@ -216,7 +211,6 @@ fn alone(operand: RegisterOperand, reg: VirtualReg) -> RegisterOperand {
 fn hop(
     world: &mut World,
     state: &mut State,
-    anchors: &Anchors,
     ranges: &Ranges,
     assignment: &Assignment,
     limit: u32,
@@ -224,7 +218,7 @@ fn hop(
     let (uses, timeline, dword) =
         (world.resource::<DefUse>(), &state.timeline, ranges.layout.places_per_dword);
     let mut movable = assignment.unplaced.clone();
-    movable.retain(|range| !anchors.hold(uses, ranges.registers[range.index()]));
+    movable.retain(|range| is_movable(world, uses, ranges.registers[range.index()]));
     if movable.is_empty() {
         return None;
     }

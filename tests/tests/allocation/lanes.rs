@@ -106,6 +106,44 @@ fn a_value_that_is_read_across_lanes_moves_in_all_of_them() {
     ));
 }
 
+#[test]
+fn a_copy_that_is_read_across_lanes_is_an_ordinary_reader_of_its_source() {
+    let read = "%r:sreg_32 = V_READLANE_B32 %c, 5 | %r:sreg_32 = V_READLANE_B32 $vgpr1, 5\nkeep %r";
+    let case = nest(&format!("%c:vgpr_32 = COPY %a |\n{read}"));
+    is_right(&case.but("S_NOP 2", "$vgpr1 = mov 0\nS_NOP 2\n$vgpr1 = reload 1"));
+    is_wrong(&case.but("S_NOP 2", "$vgpr1 = mov 0\nS_NOP 2"), "holds the constant 0");
+    is_wrong(
+        &case.but("S_NOP 1", "$vgpr1 = mov 0\nS_NOP 1").but("S_NOP 3", "S_NOP 3\n$vgpr1 = reload 1"),
+        "in lanes that may be switched off",
+    );
+}
+
+#[test]
+fn a_copy_that_is_read_across_lanes_cannot_be_put_off_into_a_branch() {
+    let read = |value| format!("%r:sreg_32 = V_READLANE_B32 {value}, 5\nkeep %r");
+    for place in ["S_NOP 1", "S_NOP 2"] {
+        let mut case = nest("");
+        let copied = case.texts[0].replacen("%outer:", "%c:vgpr_32 = COPY %a\n%outer:", 1);
+        case.texts[0] = copied.replace(place, &read("%c"));
+        is_right(&case.but(place, &read("$vgpr1")));
+        is_wrong(
+            &case.but(place, &format!("$vgpr2 = COPY $vgpr1\n{}", read("$vgpr2"))),
+            "in lanes that may be switched off",
+        );
+    }
+    // The same within one block.
+    let case = Case::new(
+        "%c:vgpr_32 = COPY %v | $vgpr1 = COPY $vgpr0
+         %saved:sreg_64 = S_AND_SAVEEXEC_B64 %m, implicit-def $exec, implicit-def $scc, implicit $exec
+         %r:sreg_32 = V_READLANE_B32 %c, 5 | %r:sreg_32 = V_READLANE_B32 $vgpr1, 5
+         $exec = S_MOV_B64 %saved
+         keep %r",
+    );
+    is_right(&case);
+    let late = case.but("$vgpr1 = COPY $vgpr0", "").but("%r:sreg_32", "$vgpr1 = COPY $vgpr0\n%r:sreg_32");
+    is_wrong(&late, "in lanes that may be switched off");
+}
+
 /// `%k` is dead to llc from its comparison on, but the lanes that wait for another turn read it again.
 fn waterfall() -> Case {
     Case::new(

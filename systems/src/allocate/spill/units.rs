@@ -7,8 +7,7 @@ use wavelift_components::target::opcode;
 use wavelift_components::{ReadFunction, RegisterFlags, VirtualReg};
 
 use super::MAX_HOME;
-use crate::allocate::anchors::Anchors;
-use crate::allocate::operands::moved_constant;
+use crate::allocate::operands::{moved_constant, reaches_inactive_lanes};
 use crate::allocate::ranges::{Ranges, dwords_of};
 use crate::allocate::timeline::{Time, Timeline};
 use crate::assignment::RangeId;
@@ -95,8 +94,7 @@ impl<'a> Units<'a> {
             spans,
             firsts,
         };
-        let anchors = Anchors::of(world);
-        (0..timeline.duration()).for_each(|time| units.add_accesses(&anchors, uses, time));
+        (0..timeline.duration()).for_each(|time| units.add_accesses(world, uses, time));
 
         let times = |is_read: bool| {
             let by_time = (0..).zip(units.accesses.iter());
@@ -113,9 +111,9 @@ impl<'a> Units<'a> {
         units
     }
 
-    fn add_accesses(&mut self, anchors: &Anchors, uses: &DefUse, time: Time) {
+    fn add_accesses(&mut self, world: &World, uses: &DefUse, time: Time) {
         if let Some(id) = self.timeline.instruction(time) {
-            let pins = anchors.contains(id);
+            let pins = reaches_inactive_lanes(world, uses, id);
             for operand in uses.operands(id).filter_map(|named| named.register()) {
                 let Some((range, _)) = self.ranges.locate(operand) else { continue };
                 let (first, count) = dwords_of(uses.class(self.ranges.registers[range.index()]), operand.sub);

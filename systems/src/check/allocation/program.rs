@@ -111,7 +111,7 @@ pub(super) enum Operation {
         to: Cells,
         from: u32,
     },
-    /// The move that has just written these cells may have missed lanes that matter.
+    /// The move that has just written these cells may have missed lanes that matter, or it settles which do.
     Narrow(Cells, Mover),
 }
 
@@ -393,9 +393,10 @@ impl<'a> Builder<'a> {
                 self.push(Operation::Define(to, Value::new(Source::Result, step.first_slot)));
             }
         }
-        let is_partial = self.lanes.site(self.site).has_idle_lanes
-            || self.follows_inactive_lanes && self.lanes.is_narrowed(self.site);
-        if is_partial {
+        let is_old_copy = side == Side::Before && role == Role::Copy;
+        if self.lanes.site(self.site).has_idle_lanes
+            || self.follows_inactive_lanes && (is_old_copy || self.lanes.is_narrowed(self.site))
+        {
             self.push(Operation::Narrow(to, mover));
         }
         match side {

@@ -43,7 +43,8 @@ struct Proof<'a> {
 }
 
 impl Proof<'_> {
-    fn settle(&mut self, claim: Claim) -> Result<(), Violation> {
+    fn settle(&mut self, mut claim: Claim) -> Result<(), Violation> {
+        claim.reader.sees_inactive_lanes = claim.reader.sees_inactive_lanes && !self.is_copied_since(claim);
         let (Claim { old, new, reader }, values) = (claim, self.values);
         if old == new || old == Value::UNDEFINED || !self.assume(claim) {
             return Ok(());
@@ -79,6 +80,17 @@ impl Proof<'_> {
             _ => return Err(self.wrong_value(claim)),
         }
         Ok(())
+    }
+
+    /// Whether the old function has copied its value since the new one arose. Only the lanes that were active at
+    /// that copy count then, so what is left to prove is an ordinary read there.
+    fn is_copied_since(&self, Claim { old, new, .. }: Claim) -> bool {
+        let Some(site) = self.site_of(old).filter(|_| old.source == Source::Moved) else { return false };
+        let node = self.lanes.site(site).node;
+        match self.node_of(new) {
+            Some(other) if other == node => self.site_of(new).is_none_or(|other| other <= site),
+            other => other.is_none_or(|other| self.lanes.graph.dominates(other, node)),
+        }
     }
 
     /// Takes a claim for granted from now on. Returns whether it is new.
