@@ -2,6 +2,8 @@
 
 use ahash::AHashSet;
 
+use crate::mir::splits_at;
+
 /// `ir` without the order of the uses of constants, which LLVM 19 and 20 print wrongly, and with a name for each
 /// local function, without which MIR cannot be read.
 pub(super) fn mended(ir: &str) -> String {
@@ -9,21 +11,21 @@ pub(super) fn mended(ir: &str) -> String {
         line.trim_start().starts_with("uselistorder ") && !line.contains(" %") && !line.contains(" ptr @")
     };
     let is_local = |line: &&str| line.starts_with("define internal ") || line.starts_with("define private ");
-    let names =
-        ir.lines().filter(is_local).filter_map(|line| line.split_once('@').map(|(_, rest)| number_at(rest)));
+    let names = ir
+        .lines()
+        .filter(is_local)
+        .filter_map(|line| splits_at(line, "@").next().map(|(_, rest)| number_at(rest)));
     let unnamed: AHashSet<_> = names.filter(|number| !number.is_empty()).collect();
 
     let mut out = String::with_capacity(ir.len());
     for line in ir.split_inclusive('\n').filter(|line| !is_of_constant(line)) {
-        // A quote within a string is escaped by its number, so every other piece is a string.
-        for (index, piece) in line.split_inclusive('"').enumerate() {
-            for part in piece.split_inclusive('@') {
-                if index % 2 == 0 && out.ends_with('@') && unnamed.contains(number_at(part)) {
-                    out.push_str("__unnamed_function_");
-                }
-                out.push_str(part);
-            }
+        let mut copied = 0;
+        for (_, rest) in splits_at(line, "@").filter(|(_, rest)| unnamed.contains(number_at(rest))) {
+            let name = line.len() - rest.len();
+            out.extend([&line[copied..name], "__unnamed_function_"]);
+            copied = name;
         }
+        out.push_str(&line[copied..]);
     }
     out
 }

@@ -3,7 +3,7 @@
 use ahash::AHashMap;
 
 use super::settings::Setting;
-use crate::mir::{decode_name, split_name};
+use crate::mir::{closing_bracket, decode_name, is_comdat, split_name, splits_at, words};
 
 /// Each function's setting as it is, and as it shall be.
 pub(super) type Changes<'a> = AHashMap<&'a str, (&'a Setting, &'a Setting)>;
@@ -11,7 +11,7 @@ pub(super) type Changes<'a> = AHashMap<&'a str, (&'a Setting, &'a Setting)>;
 const WORK_GROUP_SIZE: &str = "amdgpu-flat-work-group-size";
 const LINKAGES: [&str; 7] =
     ["private ", "internal ", "linkonce ", "linkonce_odr ", "weak ", "weak_odr ", "available_externally "];
-const REQUIRED_SIZE: &str = " !reqd_work_group_size !";
+const REQUIRED_SIZE: &str = "!reqd_work_group_size";
 
 /// The attributes that differ, each with its new value.
 pub(super) fn edits(old: &Setting, new: &Setting) -> Vec<(&'static str, Option<String>)> {
@@ -42,7 +42,8 @@ pub(super) fn rewrite(module: &str, changes: &Changes, is_mir: bool) -> Option<S
         if let Some(name) = line.strip_prefix("name:") {
             document = changes.get(name.trim().trim_matches('\''));
         }
-        let defined = line.trim_ascii_start().strip_prefix("define ").and_then(|rest| rest.split_once('@'));
+        let defined =
+            line.trim_ascii_start().strip_prefix("define ").and_then(|rest| splits_at(rest, "@").next());
         let rewritten = match defined.and_then(|(_, rest)| changes.get(&*decode_name(split_name(rest).0))) {
             Some(&(old, new)) => {
                 changed += 1;
@@ -60,10 +61,17 @@ pub(super) fn rewrite(module: &str, changes: &Changes, is_mir: bool) -> Option<S
 
 /// The first line of a function for which llc shall generate no code. Its body stays, so LDS is laid out as before.
 pub(super) fn without_code(definition: &str) -> Option<String> {
-    let (head, rest) = definition.trim_ascii_start().strip_prefix("define ")?.split_once('@')?;
+    let [head, rest, body] = parts(definition.trim_ascii_start().strip_prefix("define ")?)?;
     let head = LINKAGES.iter().find_map(|linkage| head.strip_prefix(linkage)).unwrap_or(head);
-    let rest = rest.replace(" comdat ", " ");
-    (!rest.contains(" comdat(")).then(|| format!("define available_externally {head}@{rest}"))
+    let kept: Vec<_> = words(rest).filter(|word| !is_comdat(word)).collect();
+    Some(format!("define available_externally {head} {} {{{body}", kept.join(" ")))
+}
+
+/// A function's first line up to the end of its parameters, from there to its brace, and after that.
+fn parts(line: &str) -> Option<[&str; 3]> {
+    let parameters = split_name(splits_at(line, "@").next()?.1).1;
+    let (head, rest) = line.split_at(line.len() - parameters.len() + closing_bracket(parameters)? + 1);
+    splits_at(rest, "{").next().map(|(rest, body)| [head, rest, body])
 }
 
 /// The first line of a function, with its attributes in the place of their group, which others may share.
@@ -72,28 +80,22 @@ fn definition(
     groups: &AHashMap<String, String>,
     edits: &[(&str, Option<String>)],
 ) -> Option<String> {
-    let end = line.rfind(" {")?;
-    let after_parameters = line[..end].rfind([')', '#'])?;
-    let later = [" section ", " comdat", " align ", " !"]
-        .iter()
-        .filter_map(|word| line[after_parameters..end].find(word));
-    let comdat = line[..end].rfind(" comdat(");
-    let (head, tail) =
-        line.split_at(later.map(|at| after_parameters + at).chain(comdat).min().unwrap_or(end));
-    let words = head.split(' ').map(|word| groups.get(word).map_or(word, |group| group.trim()));
-    let (mut head, mut tail) = (Vec::from_iter(words).join(" "), tail.to_owned());
+    let [head, rest, body] = parts(line)?;
+    let mut all: Vec<_> = words(rest).collect();
+    let follows_attributes =
+        |word: &&str| matches!(*word, "section" | "align") || is_comdat(word) || word.starts_with('!');
+    let mut later = all.split_off(all.iter().position(follows_attributes).unwrap_or(all.len()));
+    let expanded = all.into_iter().flat_map(|word| words(groups.get(word).map_or(word, String::as_str)));
+    let mut attributes: Vec<_> = expanded.map(str::to_owned).collect();
     for (name, value) in edits {
-        let key = format!("\"{name}\"=\"");
-        if let Some(start) = head.find(&key) {
-            let length = key.len() + head[start + key.len()..].find('"')? + 1;
-            head.replace_range(start..start + length, "");
-        }
-        head.extend(value.iter().map(|value| format!(" {key}{value}\"")));
-        if let Some((before, after)) = tail.split_once(REQUIRED_SIZE).filter(|_| *name == WORK_GROUP_SIZE) {
-            tail = before.to_owned() + after.trim_start_matches(|letter: char| letter.is_ascii_digit());
+        let key = format!("\"{name}\"=");
+        attributes.retain(|word| !word.starts_with(&key));
+        attributes.extend(value.iter().map(|value| format!("{key}\"{value}\"")));
+        if let Some(at) = later.iter().position(|word| *word == REQUIRED_SIZE && *name == WORK_GROUP_SIZE) {
+            later.drain(at..later.len().min(at + 2));
         }
     }
-    Some(head + &tail)
+    Some(format!("{head} {} {} {{{body}", attributes.join(" "), later.join(" ")))
 }
 
 /// A line of MIR that follows from the attributes, as it is under `setting`.
@@ -107,4 +109,30 @@ fn function_info(line: &str, setting: &Setting) -> Option<String> {
         _ => return None,
     };
     Some(format!("  {key}: {value}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LINE: &str = r#"define weak void @"k(#0"(ptr %p) #0 section "a comdat #0" comdat($"c d") !reqd_work_group_size !3 {"#;
+
+    #[test]
+    fn a_function_without_code_leaves_its_comdat() {
+        let expected = r#"define available_externally void @"k(#0"(ptr %p) #0 section "a comdat #0" !reqd_work_group_size !3 {"#;
+        assert_eq!(without_code(LINE).as_deref(), Some(expected));
+    }
+
+    #[test]
+    fn only_attributes_are_edited() {
+        let group = format!(r#" "note"="a b" "{WORK_GROUP_SIZE}"="1,256" "#);
+        let edits = [(WORK_GROUP_SIZE, Some("1,64".to_owned()))];
+        let expected = format!(
+            r#"define weak void @"k(#0"(ptr %p) "note"="a b" "{WORK_GROUP_SIZE}"="1,64" section "a comdat #0" comdat($"c d") {{"#
+        );
+        assert_eq!(
+            definition(LINE, &AHashMap::from_iter([("#0".to_owned(), group)]), &edits),
+            Some(expected)
+        );
+    }
 }

@@ -25,7 +25,7 @@ use wavelift_components::target::Release;
 
 pub use error::{Location, ReadError};
 pub(crate) use hand_off::{Loss, LossKind, without_advice};
-pub(crate) use ir::{decode_name, split_name};
+pub(crate) use ir::{closing_bracket, decode_name, is_comdat, split_name, splits_at, words};
 pub use print::{print_instruction, print_register};
 pub use read::{StagedBlock, StagedInstruction, Staging, narrow_vcc};
 pub(crate) use release::{gpu_of_triple, is_amdgpu};

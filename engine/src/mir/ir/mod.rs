@@ -18,8 +18,8 @@ use super::error::Fault;
 use super::release::is_amdgpu;
 use super::stream::{lines, span_of};
 pub(super) use pointers::{Address, PointerResolver};
-use syntax::{closing_bracket, items, splits_at};
-pub(crate) use syntax::{decode_name, split_name};
+use syntax::items;
+pub(crate) use syntax::{closing_bracket, decode_name, is_comdat, split_name, splits_at, words};
 
 /// The only synchronisation scope with a name that LLVM knows before it reads a module.
 pub(super) const SINGLE_THREAD_SCOPE: &str = "singlethread";
@@ -62,7 +62,9 @@ impl IrModule {
                 functions.extend(open.take().map(|(name, first)| (name, Span::new(first, start))));
             }
             if is_definition {
-                let name = source[start..ir.end as usize].split_once('@').map(|(_, rest)| split_name(rest).0);
+                let name = splits_at(&source[start..ir.end as usize], "@")
+                    .next()
+                    .map(|(_, rest)| split_name(rest).0);
                 open = name.map(|name| (decode_name(name), start));
             }
         }
@@ -174,12 +176,12 @@ impl IrModule {
         let Some(functions) = &self.functions else { return Ok(function) };
         let missing = || Fault::new(position, format!("the IR module does not define the function `{name}`"));
         let span = *functions.get(name).ok_or_else(missing)?;
-        let (head, rest) = source[span.range()].split_once('@').ok_or_else(missing)?;
+        let (head, rest) = splits_at(&source[span.range()], "@").next().ok_or_else(missing)?;
         let (spelling, rest) = split_name(rest);
         let rest = rest.trim_start();
         let (parameters, rest) = rest.split_at(closing_bracket(rest).ok_or_else(missing)?);
         let (inline, body) = splits_at(rest, "{").next().ok_or_else(missing)?;
-        let numbers = inline.split_whitespace().filter_map(|word| word.strip_prefix('#')?.parse().ok());
+        let numbers = words(inline).filter_map(|word| word.strip_prefix('#')?.parse().ok());
         let groups = numbers.filter_map(|number: u32| self.attribute_groups.get(&number));
         function.attributes = groups.map(|group| &source[group.range()]).chain([inline]).collect();
         Ok(IrFunction {
@@ -236,17 +238,17 @@ pub(super) struct IrFunction<'a> {
 
 impl<'a> IrFunction<'a> {
     pub fn calling_convention(&self) -> CallingConvention {
-        self.head.split_whitespace().find_map(CallingConvention::from_ir_keyword).unwrap_or_default()
+        words(self.head).find_map(CallingConvention::from_ir_keyword).unwrap_or_default()
     }
 
     /// The keyword that keeps the function within its module, if it has one.
     pub fn local_linkage(&self) -> Option<&'a str> {
-        self.head.split_whitespace().find(|word| matches!(*word, "internal" | "private"))
+        words(self.head).find(|word| matches!(*word, "internal" | "private"))
     }
 
     /// The words that put it in a comdat.
     pub fn comdat(&self) -> Option<&'a str> {
-        self.attributes.last()?.split(' ').find(|word| *word == "comdat" || word.starts_with("comdat("))
+        words(self.attributes.last()?).find(|word| is_comdat(word))
     }
 
     /// Whether a parameter is marked `inreg`.
@@ -261,12 +263,12 @@ impl<'a> IrFunction<'a> {
 
     /// Whether an instruction names the global that is written as `spelling`.
     pub fn uses_global(&self, spelling: &str) -> bool {
-        self.lines().any(|line| line.split('@').skip(1).any(|rest| split_name(rest).0 == spelling))
+        self.lines().any(|line| splits_at(line, "@").any(|(_, rest)| split_name(rest).0 == spelling))
     }
 
     /// Whether the function has an attribute without a value.
     pub fn has_keyword(&self, keyword: &str) -> bool {
-        self.attributes.iter().any(|group| group.split([' ', '{', '}', '\n']).any(|word| word == keyword))
+        self.attributes.iter().any(|group| words(group).any(|word| word == keyword))
     }
 
     /// The value of `"name"="value"`, and where it stands.
@@ -299,12 +301,15 @@ mod tests {
 
     #[test]
     fn names_and_strings_are_taken_for_no_attributes() {
-        let source = r#"define void @f(ptr %"a inreg b") section "{" "note"="limit" "limit"="7" {
-            ret void
+        let source = r#"define %"a internal @b" @f(ptr %"a inreg b") section "{ strictfp comdat " comdat($"c d")
+            "note"="limit" "limit"="7" {
+            call void asm "@g", ""(ptr @h)
         }"#;
         let module = IrModule::scan(source, Span::new(0, source.len())).unwrap();
         let function = module.function(source, "f", Span::EMPTY).unwrap();
-        assert!(!function.has_register_parameters());
+        assert!(!function.has_register_parameters() && !function.has_keyword("strictfp"));
+        assert_eq!((function.local_linkage(), function.comdat()), (None, Some(r#"comdat($"c d")"#)));
+        assert_eq!(["g", "h"].map(|name| function.uses_global(name)), [false, true]);
         assert_eq!(function.numbers("limit").unwrap(), Some((7, None)));
         let marked = ["ptr noalias %p", "ptr noalias", "ptr %noalias", r#"ptr %"a noalias b""#];
         assert_eq!(marked.map(|parameter| is_marked(parameter, "noalias")), [true, true, false, false]);

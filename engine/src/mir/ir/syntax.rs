@@ -30,32 +30,50 @@ pub(crate) fn decode_name(name: &str) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-/// The bytes of `text` that are outside quotes, each with its offset and the depth of brackets after it.
-fn depths(text: &str) -> impl Iterator<Item = (usize, u8, i32)> {
-    let (mut depth, mut is_quoted) = (0, false);
-    text.bytes().enumerate().filter_map(move |(offset, byte)| {
-        match byte {
-            b'"' => is_quoted = !is_quoted,
-            b'(' | b'[' | b'{' | b'<' if !is_quoted => depth += 1,
-            b')' | b']' | b'}' | b'>' if !is_quoted => depth -= 1,
-            _ => {}
-        }
-        (!is_quoted).then_some((offset, byte, depth))
+/// The bytes of `text` that no name or string holds, with their offsets. Of two quotes the first is among them.
+fn unquoted(text: &str) -> impl Iterator<Item = (usize, u8)> {
+    // Within quotes, a quote is escaped by its number.
+    let mut is_quoted = false;
+    text.bytes().enumerate().filter(move |&(_, byte)| {
+        let was_quoted = is_quoted;
+        is_quoted ^= byte == b'"';
+        !was_quoted
     })
 }
 
-/// What stands before and after each `word` that starts outside quotes. A name or a string may hold any text.
-pub(super) fn splits_at<'a>(text: &'a str, word: &str) -> impl Iterator<Item = (&'a str, &'a str)> {
-    let mut is_quoted = false;
-    text.bytes().enumerate().filter_map(move |(offset, byte)| {
-        let starts = !is_quoted && text.as_bytes()[offset..].starts_with(word.as_bytes());
-        is_quoted ^= byte == b'"';
-        starts.then(|| (&text[..offset], &text[offset + word.len()..]))
+/// The same, each with the depth of brackets after it.
+fn depths(text: &str) -> impl Iterator<Item = (usize, u8, i32)> {
+    unquoted(text).scan(0, |depth, (offset, byte)| {
+        match byte {
+            b'(' | b'[' | b'{' | b'<' => *depth += 1,
+            b')' | b']' | b'}' | b'>' => *depth -= 1,
+            _ => {}
+        }
+        Some((offset, byte, *depth))
     })
+}
+
+/// What stands before and after each `word` that starts outside quotes.
+pub(crate) fn splits_at<'a>(text: &'a str, word: &str) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let starts = unquoted(text).filter(|&(offset, _)| text.as_bytes()[offset..].starts_with(word.as_bytes()));
+    starts.map(|(offset, _)| (&text[..offset], &text[offset + word.len()..]))
+}
+
+/// What stands between white space and braces, outside quotes.
+pub(crate) fn words(text: &str) -> impl Iterator<Item = &str> {
+    let gaps = unquoted(text).filter(|&(_, byte)| byte.is_ascii_whitespace() || matches!(byte, b'{' | b'}'));
+    let ends = gaps.map(|(offset, _)| offset).chain([text.len()]);
+    let pieces = ends.scan(0, |start, end| Some(&text[std::mem::replace(start, end + 1)..end]));
+    pieces.filter(|word| !word.is_empty())
+}
+
+/// Whether a word puts a definition in a comdat.
+pub(crate) fn is_comdat(word: &str) -> bool {
+    word == "comdat" || word.starts_with("comdat(")
 }
 
 /// The offset of the parenthesis that closes the one which `text` starts with.
-pub(super) fn closing_bracket(text: &str) -> Option<usize> {
+pub(crate) fn closing_bracket(text: &str) -> Option<usize> {
     text.starts_with('(').then(|| depths(text).find(|&(_, _, depth)| depth == 0))?.map(|(offset, ..)| offset)
 }
 
@@ -85,6 +103,12 @@ mod tests {
     fn words_within_quotes_are_passed_over() {
         let found: Vec<_> = splits_at(r#"%"ä at(" at("x") at(""#, r#" at(""#).collect();
         assert_eq!(found, [(r#"%"ä at(""#, r#"x") at(""#), (r#"%"ä at(" at("x")"#, "")]);
+    }
+
+    #[test]
+    fn a_string_is_part_of_one_word() {
+        let found: Vec<_> = words("{nounwind \"a\"=\"ä {b}\"\n  comdat($\"c d\") }").collect();
+        assert_eq!(found, ["nounwind", r#""a"="ä {b}""#, r#"comdat($"c d")"#]);
     }
 
     #[test]
