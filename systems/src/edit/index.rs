@@ -1,13 +1,14 @@
 //! Making the index of uses, and keeping it right when a system changes components by itself.
 
 use bevy_ecs::change_detection::Tick;
+use bevy_ecs::entity::Entities;
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::{SystemChangeTick, SystemParam};
 use smallvec::SmallVec;
 use wavelift_components::target::{Opcode, RegClass};
 use wavelift_components::{
-    Annotations, Instruction, InstructionId, InstructionOrder, Operand, OperandOf, Operands, PhysicalLiveIns,
-    ReadFunction, VirtualRegister,
+    Annotations, Instruction, InstructionId, InstructionOrder, Operand, OperandOf, OperandRows, Operands,
+    PhysicalLiveIns, ReadFunction, VirtualRegister,
 };
 
 use super::Editor;
@@ -21,6 +22,7 @@ pub struct Indexer<'w, 's> {
     order: Res<'w, InstructionOrder>,
     instructions: Query<'w, 's, (&'static Instruction, &'static Operands)>,
     operands: Query<'w, 's, (Entity, &'static Operand)>,
+    locations: &'w Entities,
     registers: Query<'w, 's, &'static VirtualRegister>,
     ticks: SystemChangeTick,
     log: ResMut<'w, ChangeLog>,
@@ -49,22 +51,16 @@ impl Indexer<'_, '_> {
         let with_room = |count: usize| count + count / 4;
         let mut index =
             DefUse::new(classes, with_room(self.order.count()), with_room(self.operands.iter().len()));
-        let mut table =
-            self.operands.contiguous_iter().ok().and_then(|mut tables| tables.next()).unwrap_or_default();
+        let mut rows = OperandRows::of(self.operands.as_readonly(), self.locations);
         for id in self.order.ids() {
-            let Ok((instruction, Operands(list))) = self.instructions.get(self.order.entity(id)) else {
+            let Ok((&Instruction { opcode, .. }, list)) = self.instructions.get(self.order.entity(id)) else {
                 index.add(Opcode::IMPLICIT_DEF, std::iter::empty(), false);
                 continue;
             };
-            // As they were loaded, operands lie in their table in this very order, and need no look-up.
-            if let Some(rest) = table.0.strip_prefix(&list[..]) {
-                let (own, others) = table.1.split_at(list.len());
-                index.add(instruction.opcode, own.iter().copied(), self.order.is_placed(id));
-                table = (rest, others);
-            } else {
-                let operand =
-                    |&entity: &Entity| *self.operands.get(entity).expect("an instruction holds operands").1;
-                index.add(instruction.opcode, list.iter().map(operand), self.order.is_placed(id));
+            let look_up = |&entity| *self.operands.get(entity).expect("an instruction holds operands").1;
+            match rows.get(list) {
+                Some(operands) => index.add(opcode, operands.iter().copied(), self.order.is_placed(id)),
+                None => index.add(opcode, list.0.iter().map(look_up), self.order.is_placed(id)),
             }
         }
         index
