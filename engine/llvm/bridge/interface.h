@@ -213,6 +213,7 @@ struct RawHost {
   void (*Report)(void *Context, Level, const char *Text, size_t Length);
 };
 
+extern "C" bool wavelift_marks_fork(Slice<char> Name);
 extern "C" bool wavelift_run(const RawRequest *, const RawFunction *, const RawVocabulary *, const RawHost *);
 
 } // namespace wavelift

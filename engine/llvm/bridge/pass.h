@@ -69,7 +69,7 @@ private:
     const TargetInstrInfo &Opcodes = *Machine.getSubtarget().getInstrInfo();
     return any_of(Machine, [&](const MachineBasicBlock &Block) {
       return any_of(Block.terminators(), [&](const MachineInstr &Branch) {
-        return is_contained({"SI_ELSE", "SI_WATERFALL_LOOP"}, Opcodes.getName(Branch.getOpcode()));
+        return wavelift_marks_fork(Opcodes.getName(Branch.getOpcode()));
       });
     });
   }

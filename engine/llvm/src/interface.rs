@@ -10,6 +10,8 @@ use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
+use wavelift::systems::vgpr_live_range::FORK_TERMINATORS;
+
 use crate::dictionary::Vocabulary;
 
 /// No index, or no number.
@@ -432,6 +434,12 @@ pub struct RawHost {
     context: *mut c_void,
     apply: unsafe extern "C" fn(*mut c_void, &RawEdits),
     report: unsafe extern "C" fn(*mut c_void, Level, *const u8, usize),
+}
+
+/// Whether a terminator of this name is one that the pass for live ranges looks for.
+#[unsafe(no_mangle)]
+pub extern "C" fn wavelift_marks_fork(name: Slice<u8>) -> bool {
+    FORK_TERMINATORS.iter().any(|opcode| opcode.name().as_bytes() == &*name)
 }
 
 /// Runs a pass. Returns false if LLVM's own pass must take the function; `host.apply` may then still have

@@ -8,6 +8,12 @@ use wavelift_components::{BlockId, InstructionId, Instructions, Reg};
 
 use crate::flow::{Dominators, FlowGraph};
 
+const ELSE: Opcode = opcode!("SI_ELSE");
+const WATERFALL_LOOP: Opcode = opcode!("SI_WATERFALL_LOOP");
+
+/// A function that has none of these terminators has no [`Fork`].
+pub const FORK_TERMINATORS: [Opcode; 2] = [ELSE, WATERFALL_LOOP];
+
 /// A block that some lanes enter to do their work, and others only to pass through.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fork {
@@ -82,7 +88,7 @@ impl Finder<'_, '_, '_> {
     fn if_else(&self, source: BlockId) -> Option<Fork> {
         let branch = self.terminator(source, opcode!("SI_IF"))?;
         let flow = self.instructions.operand(branch, 2)?.block()?;
-        let inversion = self.terminator(flow, opcode!("SI_ELSE"))?;
+        let inversion = self.terminator(flow, ELSE)?;
         let end = self.instructions.operand(inversion, 2)?.block()?;
         let otherwise = self.other_successor(flow, end)?;
         self.other_successor(source, flow)?;
@@ -106,7 +112,7 @@ impl Finder<'_, '_, '_> {
 
     /// The loop that ends with `last`, if it is one chain of blocks.
     fn waterfall(&self, last: BlockId) -> Option<Fork> {
-        let branch = self.terminator(last, opcode!("SI_WATERFALL_LOOP"))?;
+        let branch = self.terminator(last, WATERFALL_LOOP)?;
         let header = self.instructions.operand(branch, 0)?.block()?;
         let end = self.other_successor(last, header)?;
         let source = other_of(self.graph.predecessors(header), last)?;

@@ -17,6 +17,6 @@ mod reads;
 mod split;
 
 pub use choose::{Split, Splits, choose_splits};
-pub use forks::{Fork, Forks, Shape, find_forks};
+pub use forks::{FORK_TERMINATORS, Fork, Forks, Shape, find_forks};
 pub use reads::{WholeWaveCode, find_whole_wave_code, index_uses_if_forked};
 pub use split::split_live_ranges;
