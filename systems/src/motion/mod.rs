@@ -23,5 +23,5 @@ mod stage;
 
 pub use log::{MotionLog, Move};
 pub use plan::Plan;
-pub(crate) use stage::{Miss, play_round};
+pub(crate) use stage::play_round;
 pub use stage::{gain_waves, remove_spills};

@@ -52,11 +52,11 @@ pub fn gain_waves(world: &mut World) {
     world.insert_resource(trial);
 }
 
-/// Tries for the goal above `from`. A miss leaves nothing behind but a [`Miss`].
+/// Tries for the goal above `from`. A miss leaves nothing behind.
 fn try_next_goal(world: &mut World, from: Goal) -> Option<(Checkpoint, Goal)> {
     let mut goal = Goals::of(world).next_step(&from, function_peak(world))?;
     let (checkpoint, rounds) = (Checkpoint::begin(world), world.resource::<Tuning>().motion.max_rounds);
-    let (mut has_moved, mut is_too_slow, mut relief) = (from != *world.resource::<Goal>(), false, 0);
+    let (mut has_moved, mut is_too_slow) = (from != *world.resource::<Goal>(), false);
     for rounds_left in (0..=rounds).rev() {
         lower_regions_to(world, goal.limit);
         let limit = goal.limit;
@@ -65,25 +65,15 @@ fn try_next_goal(world: &mut World, from: Goal) -> Option<(Checkpoint, Goal)> {
         } else if is_too_slow || rounds_left == 0 {
             break;
         } else if let Some(round) = play_round(world, goal.limit) {
-            (has_moved, relief) = (true, relief + round.relief);
-            // No round gains more than the one before, and the allocator may need less than the limit leaves it.
+            has_moved = true;
+            // A later round seldom gains more. The goal gets one more test, as it may be met above its limit.
             is_too_slow = round.relief * (rounds_left as i32) < round.excess;
         } else if goal.limit == limit {
             break;
         }
     }
     checkpoint.roll_back(world);
-    world.insert_resource(Miss { from, relief });
     None
-}
-
-/// What moves alone could do for the goal that they missed.
-#[derive(Resource, Clone, Copy)]
-pub(crate) struct Miss {
-    /// The goal below that.
-    pub from: Goal,
-    /// As [`Round::relief`], for all rounds.
-    pub relief: i32,
 }
 
 /// What a round has done to the weight of the function's peak above the limit.

@@ -49,7 +49,7 @@ pub fn remove_spills(world: &mut World) {
         ..Budget::unlimited()
     };
     let mut attempt = Attempt::begin(world, Objective::RemoveSpills);
-    let is_met = work_towards(world, &mut goal, budget, None, &mut attempt);
+    let is_met = work_towards(world, &mut goal, budget, &mut attempt);
     attempt.outcome = match attempt.recomputed.is_empty() {
         false => Outcome::Kept,
         true if is_met && attempt.after.sgpr <= attempt.target.sgpr => Outcome::Unneeded,
@@ -176,8 +176,7 @@ fn try_next_goal(world: &mut World, from: Goal, base: &TrialSchedule) -> Option<
     let checkpoint = Checkpoint::begin(world);
     let mut attempt = Attempt::begin(world, Objective::Waves(goal.waves));
     lower_regions_to(world, goal.limit);
-    let miss = world.remove_resource::<motion::Miss>().filter(|miss| miss.from == from);
-    let is_met = work_towards(world, &mut goal, budget, miss.map(|miss| miss.relief), &mut attempt)
+    let is_met = work_towards(world, &mut goal, budget, &mut attempt)
         && function_peak(world)[File::Sgpr] <= goal.limit[File::Sgpr];
     if is_met {
         return Some(Gain { checkpoint, goal, attempt });
@@ -218,27 +217,15 @@ impl Attempt {
     }
 }
 
-/// Works in rounds, and returns whether the goal is met. Moves may have been tried for it already.
-fn work_towards(
-    world: &mut World,
-    goal: &mut Goal,
-    budget: Budget,
-    relief_by_moves: Option<i32>,
-    attempt: &mut Attempt,
-) -> bool {
-    let is_met = play_rounds(world, goal, budget, relief_by_moves, attempt);
+/// Works in rounds, and returns whether the goal is met.
+fn work_towards(world: &mut World, goal: &mut Goal, budget: Budget, attempt: &mut Attempt) -> bool {
+    let is_met = play_rounds(world, goal, budget, attempt);
     attempt.after = function_peak(world).into();
     (attempt.allowed, attempt.target) = (goal.allowed.into(), goal.limit.into());
     is_met
 }
 
-fn play_rounds(
-    world: &mut World,
-    goal: &mut Goal,
-    mut budget: Budget,
-    mut relief_by_moves: Option<i32>,
-    attempt: &mut Attempt,
-) -> bool {
+fn play_rounds(world: &mut World, goal: &mut Goal, mut budget: Budget, attempt: &mut Attempt) -> bool {
     for _ in 0..world.resource::<Tuning>().remat.max_rounds {
         if total_excess(world, goal.limit) == 0 {
             if goal.is_met(world) {
@@ -249,13 +236,9 @@ fn play_rounds(
         // Moves come second here: alone they did not get this far, and they spoil orders that remat can use.
         if total_excess(world, goal.limit) > 0
             && let Err(Stuck { lacking }) = play_round(world, goal.limit, &mut budget, attempt)
+            && motion::play_round(world, goal.limit).is_none_or(|round| round.relief < lacking)
         {
-            let known = relief_by_moves.take().filter(|_| attempt.recomputed.is_empty());
-            if known.is_some_and(|relief| relief < lacking)
-                || motion::play_round(world, goal.limit).is_none_or(|round| round.relief < lacking)
-            {
-                break;
-            }
+            break;
         }
     }
     goal.is_met(world)
