@@ -78,9 +78,14 @@ pub fn measure(tools: &Tools, size: usize, report: &mut Report) -> Result<()> {
         for shape in Shape::ALL {
             let input = |size| write_input(tools.scratch.path(), case, shape, size);
             let files = [input(size)?, input(10 * size)?];
-            let [small, large] = tools.step_times_by_turns(pass, [&files[0], &files[1]])?;
-            let small = Sample { times: small, heap: peak_heap(pass, &files[0])? };
-            let large = Sample { times: large, heap: peak_heap(pass, &files[1])? };
+            let runs = tools.medians(files.each_ref(), |file| tools.timed(pass, file), |usage| usage.cpu)?;
+            let sample = |index: usize| -> Result<_> {
+                Ok(Sample {
+                    times: Times::of_wavelift(&runs[index].stderr)?,
+                    heap: peak_heap(pass, &files[index])?,
+                })
+            };
+            let (small, large) = (sample(0)?, sample(1)?);
             let measure = |what| format!("{} on {}, {what} by instructions", case.title(), shape.name());
             let time = |name, sample: &Sample| Seconds(name, sample.times.sum(|_| true));
             let (a, b) = (time(&large_name, &large), time(&small_name, &small));

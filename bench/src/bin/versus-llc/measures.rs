@@ -32,8 +32,8 @@ pub fn inputs(corpus: &Path, folder: &str, ending: &str) -> Result<Vec<PathBuf>>
 pub struct LlcRuns {
     pub files: Vec<PathBuf>,
     usages: Vec<Usage>,
-    /// How many files those are, in words.
-    extent: String,
+    /// How many files it was given.
+    given: usize,
 }
 
 impl LlcRuns {
@@ -55,11 +55,15 @@ impl LlcRuns {
                 eprintln!("left out, since llc fails on it: {}", file.display());
             }
         }
-        let extent = match all.len() - files.len() {
-            0 => format!("{} modules", all.len()),
-            _ => format!("the {} of {} modules that llc takes", files.len(), all.len()),
-        };
-        Ok(Self { files, usages, extent })
+        Ok(Self { files, usages, given: all.len() })
+    }
+
+    /// How many files those are, in words.
+    fn extent(&self) -> String {
+        match self.files.len() {
+            taken if taken == self.given => format!("{taken} modules"),
+            taken => format!("the {taken} of {} modules that llc takes", self.given),
+        }
     }
 
     fn of_pass(tools: &Tools, corpus: &Path, pass: Pass, options: &[&str]) -> Result<Self> {
@@ -68,6 +72,13 @@ impl LlcRuns {
             command.args(options);
             Ok(command)
         })
+    }
+
+    /// The runs on those of the files that are among `kept`.
+    fn only(self, kept: &[PathBuf]) -> Self {
+        let (files, usages) =
+            self.files.into_iter().zip(self.usages).filter(|(file, _)| kept.contains(file)).unzip();
+        Self { files, usages, ..self }
     }
 
     /// What `-time-passes` gives for the passes of these names.
@@ -87,7 +98,7 @@ impl LlcRuns {
 pub fn whole_process(tools: &Tools, corpus: &Path, report: &mut Report) -> Result<()> {
     let llc = LlcRuns::of_pass(tools, corpus, Pass::Schedule, &[])?;
     let ours = tools.opt(Pass::Schedule, tools.link(&llc.files)?.path(), &["-j1"], |usage| usage.cpu)?;
-    let measure = format!("`llc -run-pass=machine-scheduler` and `opt -j1`, CPU time, {}", llc.extent);
+    let measure = format!("`llc -run-pass=machine-scheduler` and `opt -j1`, CPU time, {}", llc.extent());
     report.ratio(&measure, Seconds("llc", llc.cpu()), Seconds("wavelift", ours.cpu), Target::None);
     Ok(())
 }
@@ -117,8 +128,11 @@ pub fn allocation(tools: &Tools, corpus: &Path, report: &mut Report) -> Result<(
     }
     ensure!(!files.is_empty(), "wavelift allocates no module");
 
+    let whole = LlcRuns::new(&files, |file| {
+        tools.llc_on_mir(file, &["-O3", "-start-before=machine-scheduler", "-time-passes"])
+    })?;
     // llc gets our schedule, so that both allocate the same live ranges.
-    let llc = LlcRuns::new(&files, |file| {
+    let llc = LlcRuns::new(&whole.files, |file| {
         let mut command = tools.llc_pass(Pass::Allocate, &tools.scheduled(file)?)?;
         command.args(["-enable-misched=false", "-time-passes"]);
         Ok(command)
@@ -136,11 +150,8 @@ pub fn allocation(tools: &Tools, corpus: &Path, report: &mut Report) -> Result<(
     let is_listed = |name: &str| steps.contains(&name) || ALLOCATION_CHECKER.contains(&name);
     list_steps("The steps that `--pass allocate` adds, on the corpus:", &ours, is_listed, report);
 
-    let llc = LlcRuns::new(&files, |file| {
-        tools.llc_on_mir(file, &["-O3", "-start-before=machine-scheduler", "-time-passes"])
-    })?;
+    let llc = whole.only(&llc.files);
     let theirs = llc.time_of(&[&SCHEDULER[..], &ALLOCATOR, &POST_SCHEDULER].concat())?;
-    let ours = tools.step_times(Pass::Allocate, tools.link(&llc.files)?.path())?;
     let ours = ours.sum(|name| !OUTSIDE_THE_PASS.contains(&name) && !ALLOCATION_CHECKER.contains(&name));
     let measure =
         format!("llc's live intervals, schedulers and VGPR allocator, and all our passes, {}", extent(&llc));
@@ -170,7 +181,7 @@ fn compare_passes(
 ) -> Result<Times> {
     let llc = LlcRuns::of_pass(tools, corpus, pass, &["-time-passes"])?;
     let ours = tools.step_times(pass, tools.link(&llc.files)?.path())?;
-    let measure = format!("{} and the steps of `{}`, {}", theirs.join(" + "), pass.name(), llc.extent);
+    let measure = format!("{} and the steps of `{}`, {}", theirs.join(" + "), pass.name(), llc.extent());
     let a = Seconds("llc", llc.time_of(theirs)?);
     report.ratio(
         &measure,

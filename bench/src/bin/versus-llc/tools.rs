@@ -86,14 +86,13 @@ impl Tools {
 
     /// The CPU time of each step of a pass, on one thread.
     pub fn step_times(&self, pass: Pass, input: &Path) -> Result<Times> {
-        self.step_times_by_turns(pass, [input]).map(|[times]| times)
+        let [median] = self.medians([input], |input| self.timed(pass, input), |usage| usage.cpu)?;
+        Times::of_wavelift(&median.stderr)
     }
 
-    pub fn step_times_by_turns<const N: usize>(&self, pass: Pass, inputs: [&Path; N]) -> Result<[Times; N]> {
-        let run = |input| self.opt_once(pass, input, &["-j1", "--time-passes"]);
-        let times =
-            self.medians(inputs, run, |usage| usage.cpu)?.map(|usage| Times::of_wavelift(&usage.stderr));
-        Ok(times.into_iter().collect::<Result<Vec<_>>>()?.try_into().expect("each input has its times"))
+    /// One run, which prints those times.
+    pub fn timed(&self, pass: Pass, input: &Path) -> Result<Usage> {
+        self.opt_once(pass, input, &["-j1", "--time-passes"])
     }
 
     /// llc, set to write to a scratch file for the GPU in the name of `file`.
@@ -143,7 +142,7 @@ pub struct Times(pub Vec<(String, f64)>);
 
 impl Times {
     /// Reads the lines of `--time-passes`, such as `12.5  3.1%  read`.
-    fn of_wavelift(report: &str) -> Result<Self> {
+    pub fn of_wavelift(report: &str) -> Result<Self> {
         let step = |line: &str| {
             let (figures, name) = line.split_once("%  ").filter(|&(_, name)| name != "total")?;
             Some((name.to_owned(), figures.split_whitespace().next()?.parse::<f64>().ok()? / 1e3))
