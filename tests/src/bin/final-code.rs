@@ -1,7 +1,7 @@
 //! Tests the final code of generated kernels, or of given files.
 
 use std::fs;
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Mutex;
@@ -75,7 +75,11 @@ fn run(arguments: &Arguments) -> Result<bool, String> {
         let problems: Vec<_> = outcome.problems().collect();
         let notes =
             outcome.kept_plain.iter().flat_map(|said| said.lines()).take(usize::from(arguments.verbose));
-        problems.iter().map(String::as_str).chain(notes).for_each(|line| println!("{name} on {gpu}: {line}"));
+        problems
+            .iter()
+            .map(String::as_str)
+            .chain(notes)
+            .try_for_each(|line| say(&format!("{name} on {gpu}: {line}")))?;
         is_right.fetch_and(problems.is_empty(), Ordering::Relaxed);
         let folder = arguments.keep.as_ref().filter(|_| arguments.verbose || !problems.is_empty());
         folder.map(|folder| folder.join(format!("{name}.{gpu}"))).iter().try_for_each(|folder| {
@@ -85,10 +89,14 @@ fn run(arguments: &Arguments) -> Result<bool, String> {
     })?;
     let summary = summary.into_inner().expect("no thread has panicked");
     if arguments.verbose {
-        println!("{}", Vec::from_iter(summary.opcodes().iter().cloned()).join(" "));
+        say(&Vec::from_iter(summary.opcodes().iter().cloned()).join(" "))?;
     }
-    println!("{summary}");
+    say(&summary.to_string())?;
     Ok(is_right.into_inner())
+}
+
+fn say(line: &str) -> Result<(), String> {
+    writeln!(io::stdout(), "{line}").map_err(|error| format!("cannot write to standard output: {error}"))
 }
 
 fn cases(arguments: &Arguments) -> Result<Vec<(Case<'_>, Gpu)>, String> {
