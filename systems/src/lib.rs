@@ -33,6 +33,8 @@ pub mod edit;
 
 pub mod debug_values;
 
+pub mod undef_writes;
+
 // Analyses.
 pub mod flow;
 

@@ -10,7 +10,7 @@ use wavelift::mir::{self, Module};
 use wavelift::stats::Timings;
 use wavelift::systems::checkpoint::Checkpoint;
 use wavelift::systems::edit::Editor;
-use wavelift::systems::{edit, floor, flow, uniformity};
+use wavelift::systems::{edit, floor, flow, undef_writes, uniformity};
 use wavelift::{Pipeline, Worker};
 use wavelift_bench::{ALLOCATION_CHECKER, Pass, allocation_steps};
 
@@ -21,6 +21,7 @@ const WRITE: &str = "write";
 const ROLLBACK: &str = "rollback";
 const UNIFORMITY: &str = "uniformity";
 const FLOOR: &str = "floor";
+const UNDEF_WRITES: &str = "undef-writes";
 const UNCOUNTED: &str = "uncounted";
 
 /// The steps of the scheduling pipeline that are measured apart. All others count as scheduling.
@@ -60,6 +61,11 @@ fn cases(pass: Pass) -> Vec<Case> {
         ("scheduling", pipeline.clone(), pipeline.step_names().filter(is_scheduling).collect()),
         ("rollback", Pipeline::pressure().then(ROLLBACK, edit_and_roll_back), vec![ROLLBACK]),
         (FLOOR, Pipeline::dag().then(FLOOR, find_floor), vec![FLOOR]),
+        (
+            UNDEF_WRITES,
+            Pipeline::none().then(UNDEF_WRITES, undef_writes::repair_undef_writes),
+            vec![UNDEF_WRITES],
+        ),
         ("writing", pipeline, vec![WRITE]),
     ]);
     cases

@@ -15,6 +15,7 @@ use wavelift::llc::PLUGIN;
 use wavelift::stats::{Allocator, Measurement, Record};
 use wavelift::systems::allocate::Allocation;
 use wavelift::systems::schedule::{Effort, KeptOutOfVcc, NoRoom, ScheduleOptions, ScheduleSummary};
+use wavelift::systems::undef_writes::repair_undef_writes;
 use wavelift::{EngineError, FunctionResult, Pipeline, Worker};
 
 use crate::dictionary::{Dictionary, Vocabulary};
@@ -203,6 +204,7 @@ impl Job<'_> {
         if let Some(Allocation::LeftToLlc(obstacle)) = allocation {
             messages.push(self.left_to("allocator", &Failure::expected(obstacle.to_string())));
         }
+        repair_undef_writes(world);
         Ok((Edits::since(loaded, self.function, dictionary, world)?, messages))
     }
 

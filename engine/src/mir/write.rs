@@ -7,6 +7,7 @@ use wavelift_components::{
     Annotations, Block, BlockId, Frame, Function, Instruction, InstructionFlags, Layout, Operand, OperandOf,
     OperandTable, Operands, Origin, PhysicalLiveIns, ReadFunction, Span, Successors, Text, VirtualRegister,
 };
+use wavelift_systems::undef_writes::UndefRepairs;
 
 use super::print::Printer;
 use super::read::{Document, OccupancySlot, StackKey};
@@ -151,6 +152,7 @@ fn write_body(world: &World, out: &mut String, indent: usize, changes: &Changes)
     let (indent, mut table) = (" ".repeat(indent), OperandTable::of(world));
     let mut instructions = world.try_query::<(Ref<Instruction>, Ref<Operands>, Ref<Annotations>, &Origin)>();
     let instructions = instructions.as_mut().map(|state| state.query(world));
+    let repairs = UndefRepairs::of(world);
     for &block in world.blocks() {
         match header_lines(world, block, changes) {
             Some(lines) => out.push_str(&text[lines]),
@@ -163,9 +165,11 @@ fn write_body(world: &World, out: &mut String, indent: usize, changes: &Changes)
                 || operands.is_changed_after(changes.since)
                 || annotations.is_changed_after(changes.since)
                 || changes.instructions.get(entity.index_u32() as usize) == Some(&true);
-            if is_changed || origin.lines.is_empty() {
+            let repaired = repairs.apply(block, || table.get(&operands));
+            if is_changed || repaired.is_some() || origin.lines.is_empty() {
+                let operands = repaired.as_deref().unwrap_or_else(|| table.get(&operands));
                 write_line(out, &indent, instruction.flags, |out| {
-                    printer.instruction(out, *instruction, table.get(&operands), &annotations)
+                    printer.instruction(out, *instruction, operands, &annotations)
                 });
             } else {
                 out.push_str(&text[origin.lines]);

@@ -106,3 +106,13 @@ fn spills_of_both_kinds_are_right_far_into_scratch() {
         });
     }
 }
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn shuffled_tuples_keep_their_lanes() {
+    let setting = Setting { groups: 4, items: 64, buffer: 16384, local: 0, scalar: 8, floats: false };
+    let (tools, gpu) = (all_routes(), "gfx942".parse().unwrap());
+    let outcome =
+        tools.test_module(tools.clang(include_str!("../../kernels/swizzles.cl"), &gpu, &[]), &gpu, &setting);
+    assert_eq!((outcome.verdicts.len(), outcome.problems().next()), (4, None));
+}
