@@ -3,6 +3,7 @@
 //! The judge is plain llc's assembly. Each case also shows that it fails without the repair.
 
 use wavelift::Pipeline;
+use wavelift::components::target::Release;
 use wavelift::components::{Diagnostics, Severity};
 use wavelift::mir::Module;
 use wavelift::{Engine, bevy_ecs};
@@ -184,6 +185,52 @@ fn a_string_names_no_scope() {
     let Builds { plain, repaired, .. } = builds("gfx942", "amdgcn-amd-amdhsa", ir);
     assert!(plain.contains("buffer_wbl2 sc1"));
     compare(&plain, &repaired).unwrap();
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_string_defines_no_type() {
+    is_repaired(
+        "gfx942",
+        r#"define amdgpu_kernel void @k(ptr addrspace(1) %p) {
+          %a = call i32 asm "v_mov_b32 $0, 1 ; r = type cast", "=v"()
+          br label %start
+        dead:
+          fence syncscope("wavefront") acquire
+          br label %start
+        start:
+          store i32 %a, ptr addrspace(1) %p
+          fence syncscope("agent") seq_cst
+          store volatile i32 2, ptr addrspace(1) %p
+          fence syncscope("wavefront") seq_cst
+          ret void
+        }"#,
+    );
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_string_is_no_dynamic_lds() {
+    let ir = r#"@s = addrspace(1) constant [32 x i8] c" external  addrspace(3) [0 x i8]"
+        define amdgpu_kernel void @k(ptr addrspace(1) %p) {
+          store ptr addrspace(1) @s, ptr addrspace(1) %p
+          ret void
+        }"#;
+    let Builds { plain, repaired, .. } = builds("gfx942", "amdgcn-amd-amdhsa", ir);
+    compare(&plain, &repaired).unwrap();
+}
+
+#[test]
+#[ignore = "needs LLVM 19"]
+fn assembly_names_no_metadata() {
+    const ASSEMBLY: &str = "s_mov_b32 s4, !0+4 ; debug-location !3";
+    let ir = format!(
+        "define amdgpu_kernel void @k() {{\n call void @f()\n ret void\n}}
+         define void @f() noinline {{\n call void asm sideeffect \"{ASSEMBLY}\", \"~{{s4}}\"()\n ret void\n}}"
+    );
+    let mir = llvm::llc_of(Release::Llvm19, "gfx942", &STOP, &ir).unwrap();
+    let written = try_optimise(Pipeline::none(), options("gfx942"), &mir).unwrap();
+    assert_eq!(written.matches(ASSEMBLY).count(), 2, "{written}");
 }
 
 #[test]

@@ -91,9 +91,8 @@ impl Module {
             [ir.triple, ir.data_layout, stream.functions.first().copied().unwrap_or_default()]
                 .map(|span| &source[span.range()]);
         let release = release::release_of(triple, data_layout, keys);
-        // That llc prints a memory operand's pointer as `poison`, and reads only `undef`. All positions stay.
         if release == Release::Llvm19 {
-            source = source.replace(" poison`", "  undef`");
+            hand_off::respell_poison(&mut source);
         }
         let mut module = Self {
             source: Arc::new(source),

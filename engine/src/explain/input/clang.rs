@@ -10,7 +10,7 @@ use crate::cc::{DeviceModule, FrontError, device_modules};
 use crate::explain::debug_info::Variables;
 use crate::explain::variant::without_code;
 use crate::llc::{Source, usual_names};
-use crate::mir::{ReadOptions, split_name};
+use crate::mir::{ReadOptions, split_name, splits_at};
 
 const HOW_TO_INSTALL: &str = "on Debian or Ubuntu, `apt-get install clang-22 llvm-22` installs it (https://apt.llvm.org \
     has packages for older releases), and ROCm comes with one";
@@ -193,7 +193,7 @@ fn without_twins(ir: &str) -> String {
     let line = |line: &str| {
         let name = line
             .strip_prefix("define ")
-            .and_then(|rest| rest.split_once('@'))
+            .and_then(|rest| splits_at(rest, "@").next())
             .map(|parts| split_name(parts.1).0);
         name.filter(|name| is_twin(name) && !is_called(name))
             .and_then(|_| without_code(line))

@@ -4,7 +4,9 @@ use ahash::AHashMap;
 use wavelift_components::target::{Release, opcode};
 use wavelift_components::{Operand, Span};
 
-use crate::mir::ir::{IrFunction, SINGLE_THREAD_SCOPE, decode_name, split_name, sync_scope};
+use crate::mir::ir::{
+    IrFunction, SINGLE_THREAD_SCOPE, decode_name, split_name, splits_at, sync_scope, words,
+};
 use crate::mir::{Module, StagedInstruction, Staging};
 
 /// The numbers of the two scopes that every module has. The others follow in the order in which LLVM meets them.
@@ -21,7 +23,7 @@ const ORDERINGS: [(&str, i64); 4] = [("acquire", 4), ("release", 5), ("acq_rel",
 pub(in crate::mir) fn relaxation(release: Release, trailer: &str) -> Option<(&str, &str)> {
     // Nearly no trailer has one, and `contains` is far quicker to say so.
     let (before, rest) =
-        (release < Release::Llvm23 && trailer.contains(MMRA)).then(|| trailer.split_once(MMRA))??;
+        (release < Release::Llvm23 && trailer.contains(MMRA)).then(|| splits_at(trailer, MMRA).next())??;
     let after = rest.trim_start_matches(|character: char| character.is_ascii_digit());
     Some((before.trim_end_matches([',', ' ']), after.trim_start_matches([',', ' '])))
 }
@@ -116,7 +118,8 @@ fn ir_fences<'a>(
             block = Some(decode_name(word));
         } else if word == "fence" {
             let number = |word| ORDERINGS.iter().find(|(name, _)| *name == word).map(|row| row.1);
-            let ordering = rest.split([' ', ',']).find_map(number).unwrap_or_default();
+            let ordering =
+                words(rest).map(|word| word.trim_end_matches(',')).find_map(number).unwrap_or_default();
             fences.entry(block.clone()).or_default().push((ordering, sync_scope(line)));
         }
     }

@@ -5,7 +5,7 @@ use wavelift_components::Span;
 use wavelift_components::target::CallingConvention;
 
 use crate::mir::Module;
-use crate::mir::ir::{IrFunction, decode_name};
+use crate::mir::ir::{IrFunction, decode_name, holds, splits_at};
 use crate::mir::stream::{is_content, span_of};
 use crate::mir::write::Patch;
 use crate::mir::yaml::{Pairs, indentation, sections, unquote};
@@ -24,8 +24,8 @@ pub(in crate::mir) fn ir_repairs(module: &Module) -> Vec<Patch> {
     let functions: Vec<_> =
         functions.filter_map(|name| Some((name, ir.function(source, name, Span::EMPTY).ok()?))).collect();
     let is_dynamic_lds = |definition: &str| {
-        definition.contains(" external ")
-            && definition.contains(" addrspace(3) ")
+        holds(definition, " external ")
+            && holds(definition, " addrspace(3) ")
             && source[ir.triple.range()].contains("amdhsa")
     };
     let dynamic_lds: Vec<_> =
@@ -80,9 +80,9 @@ fn read(source: &str, document: Span) -> Option<(String, Selected)> {
 /// Whether instruction selection met an LDS variable without a size. GlobalISel does not note that it did.
 fn uses_dynamic_lds(kernel: &IrFunction, selected: &Selected, variables: &[(&str, &str)]) -> bool {
     // A variable with a stricter alignment would have raised the kernel's.
-    let is_of_bytes = |definition: &str| match definition.split_once(", align ") {
-        Some((kind, rest)) => kind.contains("[0 x ") && rest.split(',').next().map(str::trim) == Some("1"),
-        None => definition.contains("[0 x i8]"),
+    let is_of_bytes = |definition: &str| match splits_at(definition, ", align ").next() {
+        Some((kind, rest)) => holds(kind, "[0 x ") && rest.split(',').next().map(str::trim) == Some("1"),
+        None => holds(definition, "[0 x i8]"),
     };
     let is_used = |&(name, definition): &(&str, &str)| is_of_bytes(definition) && kernel.uses_global(name);
     !selected.by_global_isel && (selected.dynamic_lds_alignment > 1 || variables.iter().any(is_used))

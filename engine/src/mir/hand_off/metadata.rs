@@ -9,7 +9,7 @@ use wavelift_components::target::Release;
 
 use super::{HandOff, LossKind};
 use crate::mir::Module;
-use crate::mir::ir::{decode_name, split_name};
+use crate::mir::ir::{decode_name, holds, split_name, splits_at};
 use crate::mir::stream::span_of;
 use crate::mir::yaml::unquote;
 
@@ -46,9 +46,11 @@ pub(in crate::mir) fn blank_hints(source: &mut String, document: Span) {
     let mut found = Vec::new();
     for line in source[document.range()].lines() {
         for hint in &HINTS[..HINTS.len() - usize::from(!line.trim_ascii_start().starts_with("INLINEASM"))] {
-            for (at, _) in line.match_indices(hint) {
-                let digits = line[at + hint.len()..].bytes().take_while(u8::is_ascii_digit).count();
-                found.extend((digits > 0).then(|| span_of(source, &line[at..at + hint.len() + digits])));
+            for (before, after) in splits_at(line, hint) {
+                let digits = after.bytes().take_while(u8::is_ascii_digit).count();
+                found.extend(
+                    (digits > 0).then(|| span_of(source, &line[before.len()..][..hint.len() + digits])),
+                );
             }
         }
     }
@@ -62,9 +64,9 @@ impl HandOff {
     pub(super) fn mind_metadata(&mut self, module: &Module, document: Span) {
         let text = &module.source[document.range()];
         if module.stale_documents.binary_search_by_key(&document.start, |stale| stale.start).is_ok()
-            && let Some((_, mention)) = ESSENTIAL.iter().find_map(|mark| text.match_indices(mark).next())
+            && let Some(mention) = text.lines().find(|line| ESSENTIAL.iter().any(|mark| holds(line, mark)))
         {
-            self.lose(LossKind::MetadataNumbers, span_of(&module.source, mention));
+            self.lose(LossKind::MetadataNumbers, span_of(&module.source, mention.trim_ascii()));
         }
     }
 }
@@ -84,7 +86,8 @@ impl Module {
             definitions.push(&rest[start..end]);
             rest = &rest[end..];
         }
-        let rank = |text: &str| ranks.get(&decode_name(split_name(text.split_once('@')?.1).0)).copied();
+        let rank =
+            |text: &str| ranks.get(&decode_name(split_name(splits_at(text, "@").next()?.1).0)).copied();
         definitions.sort_by_cached_key(|text| rank(text).unwrap_or(usize::MAX));
         Some(between.into_iter().zip(definitions).flat_map(<[&str; 2]>::from).chain([rest]).collect())
     }

@@ -7,6 +7,7 @@ mod fences;
 mod frame;
 mod linkage;
 mod metadata;
+mod poison;
 mod user_sgprs;
 
 use bevy_ecs::world::World;
@@ -21,6 +22,7 @@ use super::{Location, Module, ReadError};
 pub(super) use fences::{relaxation, renumber_fence_scopes};
 pub(super) use linkage::ir_repairs;
 pub(super) use metadata::{blank_hints, name_in, stale_documents};
+pub(super) use poison::respell_poison;
 
 /// What to do with a function that cannot go through text.
 pub(super) const OTHER_ROUTES: &str = "build it from its IR, with `wavelift compile` or the plugin";

@@ -19,7 +19,7 @@ use super::release::is_amdgpu;
 use super::stream::{lines, span_of};
 pub(super) use pointers::{Address, PointerResolver};
 use syntax::items;
-pub(crate) use syntax::{closing_bracket, decode_name, is_comdat, split_name, splits_at, words};
+pub(crate) use syntax::{closing_bracket, decode_name, holds, is_comdat, split_name, splits_at, words};
 
 /// The only synchronisation scope with a name that LLVM knows before it reads a module.
 pub(super) const SINGLE_THREAD_SCOPE: &str = "singlethread";
@@ -87,13 +87,15 @@ impl IrModule {
             }
             Some(b'@') => {
                 let (name, rest) = split_name(&line[1..]);
-                if rest.contains(NAMED_BARRIER) || self.has_barrier_type && rest.contains(" %") {
+                if rest.contains(NAMED_BARRIER) || self.has_barrier_type && holds(rest, " %") {
                     self.named_barriers.push(span_of(source, name));
                 }
                 self.globals.insert(name.to_owned(), span_of(source, rest));
             }
             // Types stand before variables. Any of a named type may then hold a barrier.
-            Some(b'%') if line.contains(" = type ") => self.has_barrier_type |= line.contains(NAMED_BARRIER),
+            Some(b'%') if split_name(&line[1..]).1.starts_with(" = type ") => {
+                self.has_barrier_type |= line.contains(NAMED_BARRIER)
+            }
             Some(b'a') if line.starts_with("attributes #") => {
                 if let Some((number, group)) = definition(&line["attributes #".len()..]) {
                     self.attribute_groups

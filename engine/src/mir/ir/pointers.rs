@@ -5,7 +5,7 @@ use smallvec::{SmallVec, smallvec};
 use wavelift_components::{AccessTypeId, AddressSpace, AliasScope, MemoryObject, PointerId, Span};
 
 use super::metadata::MetadataReader;
-use super::syntax::{items, split_name, splits_at};
+use super::syntax::{items, split_name, splits_at, words};
 use super::{IrFunction, IrModule, is_marked};
 use crate::mir::stream::lines;
 
@@ -169,7 +169,7 @@ impl<'a> PointerResolver<'a> {
 
     fn global(&self, name: &str) -> Option<MemoryObject> {
         let definition = *self.module.globals.get(name)?;
-        let words = || self.source[definition.range()].split_whitespace().take(8);
+        let words = || words(&self.source[definition.range()]).take(8);
         if words().any(|word| word == "alias" || word == "ifunc") {
             return None;
         }
@@ -184,7 +184,7 @@ impl<'a> PointerResolver<'a> {
             let parameters = items(self.parameters).zip(0..).filter_map(|(parameter, index)| {
                 let is_no_alias = is_marked(parameter, "noalias");
                 let object = if is_no_alias { MemoryObject::NoAliasArgument } else { MemoryObject::Argument };
-                Some((parameter.rsplit_once(" %")?.1, Err(object(index))))
+                Some((splits_at(parameter, " %").last()?.1, Err(object(index))))
             });
             let instructions = lines(self.source, self.body).filter_map(|(_, line)| {
                 let (name, rest) = split_name(line.trim_ascii_start().strip_prefix('%')?);

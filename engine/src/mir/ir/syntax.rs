@@ -59,6 +59,11 @@ pub(crate) fn splits_at<'a>(text: &'a str, word: &str) -> impl Iterator<Item = (
     starts.map(|(offset, _)| (&text[..offset], &text[offset + word.len()..]))
 }
 
+/// Whether `word` starts anywhere outside quotes.
+pub(crate) fn holds(text: &str, word: &str) -> bool {
+    splits_at(text, word).next().is_some()
+}
+
 /// What stands between white space and braces, outside quotes.
 pub(crate) fn words(text: &str) -> impl Iterator<Item = &str> {
     let gaps = unquoted(text).filter(|&(_, byte)| byte.is_ascii_whitespace() || matches!(byte, b'{' | b'}'));
