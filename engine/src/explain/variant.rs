@@ -1,6 +1,6 @@
 //! A module's text, with other settings for some of its functions.
 
-use ahash::AHashMap;
+use ahash::{AHashMap, AHashSet};
 
 use super::settings::Setting;
 use crate::mir::{closing_bracket, decode_name, is_comdat, split_name, splits_at, words};
@@ -11,6 +11,8 @@ pub(super) type Changes<'a> = AHashMap<&'a str, (&'a Setting, &'a Setting)>;
 const WORK_GROUP_SIZE: &str = "amdgpu-flat-work-group-size";
 const LINKAGES: [&str; 7] =
     ["private ", "internal ", "linkonce ", "linkonce_odr ", "weak ", "weak_odr ", "available_externally "];
+const AFTER_ATTRIBUTES: [&str; 7] =
+    ["section", "partition", "align", "gc", "prefix", "prologue", "personality"];
 const REQUIRED_SIZE: &str = "!reqd_work_group_size";
 
 /// The attributes that differ, each with its new value.
@@ -37,6 +39,13 @@ pub(super) fn rewrite(module: &str, changes: &Changes, is_mir: bool) -> Option<S
         Some((number.trim().to_owned(), rest.split_once('{')?.1.rsplit_once('}')?.0.to_owned()))
     };
     let groups: AHashMap<_, _> = module.lines().filter_map(group).collect();
+    // What an alias stands for must keep its code.
+    let is_alias = |line: &&str| line.starts_with('@') && words(line).any(|word| word == "alias");
+    let named = module.lines().filter(is_alias).flat_map(|line| splits_at(line, "@"));
+    let aliased: AHashSet<_> = named.map(|(_, rest)| split_name(rest).0).collect();
+    let needs_no_code = |(head, rest)| {
+        !is_mir && words(head).any(|word| word == "amdgpu_kernel") && !aliased.contains(split_name(rest).0)
+    };
     let (mut out, mut changed, mut document) = (String::with_capacity(module.len()), 0, None);
     for line in module.lines() {
         if let Some(name) = line.strip_prefix("name:") {
@@ -49,9 +58,7 @@ pub(super) fn rewrite(module: &str, changes: &Changes, is_mir: bool) -> Option<S
                 changed += 1;
                 Some(definition(line, &groups, &edits(old, new))?)
             }
-            None if !is_mir && defined.is_some_and(|(head, _)| head.contains("amdgpu_kernel ")) => {
-                without_code(line)
-            }
+            None if defined.is_some_and(needs_no_code) => without_code(line),
             None => document.and_then(|&(_, new)| function_info(line, new)),
         };
         out.extend([rewritten.as_deref().unwrap_or(line), "\n"]);
@@ -83,7 +90,7 @@ fn definition(
     let [head, rest, body] = parts(line)?;
     let mut all: Vec<_> = words(rest).collect();
     let follows_attributes =
-        |word: &&str| matches!(*word, "section" | "align") || is_comdat(word) || word.starts_with('!');
+        |word: &&str| AFTER_ATTRIBUTES.contains(word) || is_comdat(word) || word.starts_with('!');
     let mut later = all.split_off(all.iter().position(follows_attributes).unwrap_or(all.len()));
     let expanded = all.into_iter().flat_map(|word| words(groups.get(word).map_or(word, String::as_str)));
     let mut attributes: Vec<_> = expanded.map(str::to_owned).collect();
@@ -121,6 +128,22 @@ mod tests {
     fn a_function_without_code_leaves_its_comdat() {
         let expected = r#"define available_externally void @"k(#0"(ptr %p) #0 section "a comdat #0" !reqd_work_group_size !3 {"#;
         assert_eq!(without_code(LINE).as_deref(), Some(expected));
+    }
+
+    #[test]
+    fn an_attribute_goes_before_whatever_follows_attributes() {
+        for later in ["personality ptr @p", "prefix i32 1", "prologue i8 2", "partition \"p\"", "gc \"g\""] {
+            let line = format!("define void @k() nounwind {later} {{");
+            let found = definition(&line, &AHashMap::new(), &[("a", Some("1".to_owned()))]);
+            assert_eq!(found, Some(line.replace("nounwind", r#"nounwind "a"="1""#)));
+        }
+    }
+
+    #[test]
+    fn a_kernel_with_an_alias_keeps_its_code() {
+        let module = "@a = alias void (), ptr @k\ndefine amdgpu_kernel void @k() #0 {\n}\ndefine amdgpu_kernel void @o() #0 {\n}\n";
+        let expected = module.replace("amdgpu_kernel void @o", "available_externally amdgpu_kernel void @o");
+        assert_eq!(rewrite(module, &Changes::new(), false), Some(expected));
     }
 
     #[test]
