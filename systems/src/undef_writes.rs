@@ -2,8 +2,9 @@
 //!
 //! An `undef` write of a sub-register leaves the other lanes without a value. Let a block read such a lane and then
 //! hold that write, and let a path lead on from there to another read. Searching back from that read, LLVM takes the
-//! lane for undefined at the block's *entry* too, and its register goes to another value. Plain llc is spared, since
-//! it keeps the intervals that its coalescer has made. A resumed llc and the plugin are not.
+//! lane for undefined at the block's *entry* too, and its register goes to another value. Plain llc keeps the
+//! intervals that its coalescer has made, and so meets this only in the few that a later pass computes again. A resumed
+//! llc and the plugin compute them all.
 //!
 //! Without the flag, the lane merely lives on.
 
