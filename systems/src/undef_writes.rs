@@ -6,12 +6,13 @@
 //! intervals that its coalescer has made, and so meets this only in the few that a later pass computes again. A resumed
 //! llc and the plugin compute them all.
 //!
-//! Without the flag, the lane merely lives on.
+//! Without the flag, the lane merely lives on. An `IMPLICIT_DEF`, as an if/else leaves for a PHI, writes the whole
+//! register instead, so that the register stays free between that read and it.
 
 use ahash::{AHashMap, AHashSet};
 use bevy_ecs::prelude::*;
 use bitvec::prelude::*;
-use wavelift_components::target::{LaneMask, OpcodeFlags};
+use wavelift_components::target::{LaneMask, Opcode, OpcodeFlags, SubReg};
 use wavelift_components::{
     BlockId, Layout, Operand, OperandTable, Operands, ReadFunction, RegisterFlags, RegisterOperand,
     VirtualReg,
@@ -65,20 +66,25 @@ impl UndefRepairs {
     pub fn apply<'a>(
         &self,
         block: BlockId,
+        opcode: Opcode,
         operands: impl FnOnce() -> &'a [Operand],
     ) -> Option<Vec<Operand>> {
         let old = (!self.registers.is_empty()).then(operands)?;
-        Some(old.iter().map(|&operand| self.repaired(block, operand)).collect()).filter(|new| new != old)
+        Some(old.iter().map(|&operand| self.repaired(block, opcode, operand)).collect())
+            .filter(|new| new != old)
     }
 
-    fn repaired(&self, block: BlockId, operand: Operand) -> Operand {
+    fn repaired(&self, block: BlockId, opcode: Opcode, operand: Operand) -> Operand {
         let Some((register, reg)) = operand.register().and_then(|it| Some((it, it.virtual_reg()?))) else {
             return operand;
         };
         let mut dropped = RegisterFlags::empty();
         dropped.set(RegisterFlags::KILL | RegisterFlags::DEAD, self.registers.contains(&reg));
         dropped.set(RegisterFlags::UNDEF, register.is_def() && self.writes.contains(&(reg, block)));
-        register.without(dropped).into()
+        let is_widened =
+            opcode == Opcode::IMPLICIT_DEF && (register.flags & dropped).contains(RegisterFlags::UNDEF);
+        let sub = if is_widened { SubReg::default() } else { register.sub };
+        RegisterOperand { sub, ..register.without(dropped) }.into()
     }
 }
 
@@ -89,9 +95,9 @@ pub fn repair_undef_writes(world: &mut World) {
         return;
     }
     for instruction in world.instructions().collect::<Vec<_>>() {
-        let block = world.block_of(instruction);
+        let (block, opcode) = (world.block_of(instruction), world.opcode(instruction));
         for (index, operand) in world.operands(instruction).enumerate().collect::<Vec<_>>() {
-            let repaired = repairs.repaired(block, operand);
+            let repaired = repairs.repaired(block, opcode, operand);
             if repaired != operand {
                 world.set_operand(instruction, index, repaired);
             }

@@ -1,5 +1,7 @@
 //! Reading and writing lose nothing, in llc's own judgement.
 
+use std::collections::HashSet;
+
 use bevy_ecs::prelude::*;
 use wavelift::Pipeline;
 use wavelift::components::{Instruction, Successors};
@@ -40,13 +42,28 @@ fn in_emitted_order(mir: &str) -> String {
     text
 }
 
+/// `mir` with those `undef` writes repaired that `copied` no longer has. `undef_writes.rs` tests which those are.
+fn with_undef_repairs(mir: &str, copied: &str) -> String {
+    let kept: HashSet<_> = copied.lines().collect();
+    let repaired = |line: &str| {
+        let write = line.strip_prefix("    undef ").filter(|_| !kept.contains(line.trim_end()))?;
+        let (reg, rest) = write.split_once('.')?;
+        Some(match write.contains("= IMPLICIT_DEF") {
+            true => format!("    {reg}{}", &rest[rest.find([':', ' '])?..]),
+            false => format!("    {write}"),
+        })
+    };
+    mir.split_inclusive('\n').map(|line| repaired(line).unwrap_or_else(|| line.to_owned())).collect()
+}
+
 /// Returns whether llc can load the file at all.
 fn round_trips(file: &CorpusFile) -> Result<bool, String> {
     let normal_form = |mir: &str| llvm::run_pass(&file.gpu, &file.features, "none", mir).map(without_repairs);
     let input = in_emitted_order(&llvm::loadable(&file.text));
-    let Ok(expected) = normal_form(&input) else { return Ok(false) };
+    let Ok(mut expected) = normal_form(&input) else { return Ok(false) };
     let copied = try_optimise(Pipeline::none(), file.options(), &file.text)?;
     if copied != input {
+        expected = normal_form(&with_undef_repairs(&input, &copied))?;
         compare(&expected, &normal_form(&copied)?)?;
     }
     let printed = try_optimise(Pipeline::none().then("touch", touch_all), file.options(), &file.text)?;

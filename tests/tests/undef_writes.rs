@@ -58,9 +58,13 @@ impl Function {
                 let result = write.map_or(String::new(), |(lane, is_undef)| {
                     format!("{}%0.sub{lane}:sgpr_96 = ", if is_undef { "undef " } else { "" })
                 });
-                let opcode = if write.is_some() { "S_MOV_B32" } else { "S_NOP" };
+                let opcode = match (read, write) {
+                    (_, None) => "S_NOP 0",
+                    (None, _) if number % 2 == 1 => "IMPLICIT_DEF",
+                    _ => "S_MOV_B32 0",
+                };
                 let read = read.map_or(String::new(), |lane| format!(", implicit %0.sub{lane}"));
-                writeln!(out, "    {result}{opcode} 0{read}").unwrap();
+                writeln!(out, "    {result}{opcode}{read}").unwrap();
             }
             out.extend(block.target.map(|to| format!("    S_CBRANCH_SCC1 %bb.{to}, implicit undef $scc\n")));
         }
@@ -161,5 +165,15 @@ fn the_flag_goes_only_where_a_read_may_follow() {
     let exposed = rotating("S_CBRANCH_SCC1 %bb.3, implicit undef $scc");
     let expected =
         exposed.replace("killed ", "").replace("undef %0.sub1:sgpr_64 = COPY", "%0.sub1:sgpr_64 = COPY");
+    compare(&expected, &optimise(Pipeline::none(), GPU, &exposed)).unwrap();
+}
+
+#[test]
+fn an_implicit_def_keeps_no_lane_alive() {
+    let exposed = rotating("S_CBRANCH_SCC1 %bb.3, implicit undef $scc").replace("killed ", "").replace(
+        "undef %0.sub1:sgpr_64 = COPY %0.sub0",
+        "S_NOP 0, implicit %0.sub0\n    undef %0.sub1:sgpr_64 = IMPLICIT_DEF",
+    );
+    let expected = exposed.replace("undef %0.sub1:sgpr_64 = IMPLICIT_DEF", "%0:sgpr_64 = IMPLICIT_DEF");
     compare(&expected, &optimise(Pipeline::none(), GPU, &exposed)).unwrap();
 }

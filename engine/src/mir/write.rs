@@ -165,7 +165,7 @@ fn write_body(world: &World, out: &mut String, indent: usize, changes: &Changes)
                 || operands.is_changed_after(changes.since)
                 || annotations.is_changed_after(changes.since)
                 || changes.instructions.get(entity.index_u32() as usize) == Some(&true);
-            let repaired = repairs.apply(block, || table.get(&operands));
+            let repaired = repairs.apply(block, instruction.opcode, || table.get(&operands));
             if is_changed || repaired.is_some() || origin.lines.is_empty() {
                 let operands = repaired.as_deref().unwrap_or_else(|| table.get(&operands));
                 write_line(out, &indent, instruction.flags, |out| {
