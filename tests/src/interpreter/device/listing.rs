@@ -72,8 +72,9 @@ impl<'a> Instruction<'a> {
             operands.push(Operand::Other(word));
             rest = after;
         }
-        let rest = rest.split(" :: ").next().and_then(|rest| rest.split(';').next()).unwrap_or_default();
-        operands.extend(self::operands(rest));
+        // A location that is printed in place has commas of its own.
+        let end = [" :: ", ";", "debug-location "].iter().filter_map(|trailer| rest.find(trailer)).min();
+        operands.extend(self::operands(&rest[..end.unwrap_or(rest.len())]));
         Self { text, name, operands }
     }
 
@@ -137,5 +138,16 @@ fn operand(item: &str) -> Option<Operand<'_>> {
     match item.split_once('$') {
         Some((_, name)) => Register::named(name.split('(').next()?).map(Operand::Register),
         None => item.parse().ok().map(Operand::Immediate),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_location_is_no_operand() {
+        let text = "$vgpr0 = V_MOV_B32_e32 0, implicit $exec, debug-location !DILocation(line: 10, scope: !4); k.cl:10";
+        assert_eq!(Instruction::read(text).opcode(), Opcode::named("V_MOV_B32_e32"));
     }
 }
