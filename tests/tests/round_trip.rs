@@ -63,7 +63,10 @@ fn round_trips(file: &CorpusFile) -> Result<bool, String> {
     let Ok(mut expected) = normal_form(&input) else { return Ok(false) };
     let copied = try_optimise(Pipeline::none(), file.options(), &file.text)?;
     if copied != input {
-        expected = normal_form(&with_undef_repairs(&input, &copied))?;
+        let repaired = with_undef_repairs(&input, &copied);
+        if repaired != input {
+            expected = normal_form(&repaired)?;
+        }
         compare(&expected, &normal_form(&copied)?)?;
     }
     let printed = try_optimise(Pipeline::none().then("touch", touch_all), file.options(), &file.text)?;
